@@ -1,0 +1,1 @@
+"""Search quality: the regret of hyperasha and its peers on the same learning curves."""

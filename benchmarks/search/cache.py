@@ -1,0 +1,36 @@
+"""Regrets already measured: one file a tuner, one appended line a result."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+FOLDER = Path(__file__).parents[1] / ".cache"
+
+
+class Key(NamedTuple):
+    task: str
+    workers: int
+    budget: int
+    repeat: int
+
+
+def read(tuner: str) -> dict[Key, float]:
+    path = _path(tuner)
+    # What follows the last newline is a line that another process is still writing.
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return {Key(*key): regret for *key, regret in map(json.loads, lines)}
+
+
+def append(tuner: str, regrets: Mapping[Key, float]) -> None:
+    FOLDER.mkdir(exist_ok=True)
+    # One unbuffered write in append mode, so that the lines of several processes never mix.
+    with _path(tuner).open("ab", buffering=0) as file:
+        file.write("".join(json.dumps([*key, regret]) + "\n" for key, regret in regrets.items()).encode())
+
+
+def _path(tuner: str) -> Path:
+    return FOLDER / f"{quote(tuner, safe='')}.jsonl"

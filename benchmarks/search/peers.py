@@ -1,0 +1,156 @@
+"""The real Optuna and Syne Tune, and random search, driven by simulated workers.
+
+Peers run with minimum resource 1, reduction factor 3, and otherwise their defaults. They always minimise.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Collection
+from datetime import datetime
+from functools import partial
+from itertools import count, cycle
+from typing import Any, Protocol
+
+import numpy as np
+import sklearn
+
+from benchmarks.search.task import Config, Task
+
+ETA = 3
+
+
+class Peer(Protocol):
+    def ask(self) -> tuple[Any, Config]:
+        """Start a trial; return the peer's handle of it, and its configuration."""
+
+    def tell(self, trial: Any, step: int, loss: float) -> bool:
+        """Report a step; return whether the trial goes on."""
+
+
+class RandomSearch:
+    def __init__(self, task: Task, seed: int) -> None:
+        self.task = task
+        self.rng = np.random.default_rng(seed)
+
+    def ask(self) -> tuple[None, Config]:
+        return None, self.task.draw(self.rng)
+
+    def tell(self, trial: None, step: int, loss: float) -> bool:
+        return step < self.task.steps
+
+
+class Optuna:
+    def __init__(self, sampler: str, pruner: str, task: Task, seed: int) -> None:
+        import optuna
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        samplers = {"random": optuna.samplers.RandomSampler, "tpe": optuna.samplers.TPESampler}
+        pruners = {
+            "hyperband": optuna.pruners.HyperbandPruner(1, task.steps, ETA),
+            "halving": optuna.pruners.SuccessiveHalvingPruner(1, ETA),
+            "median": optuna.pruners.MedianPruner(),
+        }
+        self.task = task
+        self.pruned = optuna.trial.TrialState.PRUNED
+        # Hyperband assigns brackets by a hash of the study's name.
+        self.study = optuna.create_study(
+            study_name=str(seed), sampler=samplers[sampler](seed=seed), pruner=pruners[pruner]
+        )
+        # The halving pruners act only at their rungs, so leaving out the other reports changes only the time.
+        rungs = {ETA**i for i in range(task.steps.bit_length())}
+        self.judged_at: Collection[int] = range(task.steps) if pruner == "median" else rungs
+
+    def ask(self) -> tuple[Any, Config]:
+        trial = self.study.ask()
+        config: dict[str, Any] = {}
+        for parameter in self.task.space:
+            if parameter.is_active(config):
+                name, choices = parameter.name, parameter.choices
+                config[name] = (
+                    trial.suggest_categorical(name, choices) if choices else trial.suggest_float(name, 0, 1)
+                )
+        return trial, config
+
+    def tell(self, trial: Any, step: int, loss: float) -> bool:
+        if step == self.task.steps:
+            self.study.tell(trial, loss)
+            return False
+        if step in self.judged_at:
+            trial.report(loss, step)
+            if trial.should_prune():
+                self.study.tell(trial, state=self.pruned)
+                return False
+        return True
+
+
+class SyneTune:
+    def __init__(self, scheduler: str, task: Task, seed: int) -> None:
+        from syne_tune.backend.trial_status import Trial
+        from syne_tune.config_space import choice, uniform
+        from syne_tune.optimizer import baselines
+
+        logging.getLogger("syne_tune").setLevel(logging.ERROR)
+        # Syne Tune draws from numpy's global generator, whatever its `random_seed`.
+        np.random.seed(seed)
+        # It has no conditional parameters: it proposes all of them, and the task ignores the inactive ones.
+        space = {p.name: choice(list(p.choices)) if p.choices else uniform(0, 1) for p in task.space}
+        self.scheduler = getattr(baselines, scheduler)(
+            space, metric="loss", time_attr="step", max_t=task.steps, reduction_factor=ETA, random_seed=seed
+        )
+        self.new_trial = partial(Trial, creation_time=datetime.min)
+        self.ids = count()
+
+    def ask(self) -> tuple[Any, Config]:
+        # scikit-learn's input checks are a quarter of CQR's time, and change no suggestion.
+        with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+            trial = self.new_trial(next(self.ids), self.scheduler.suggest().config)
+        self.scheduler.on_trial_add(trial)
+        return trial, trial.config
+
+    def tell(self, trial: Any, step: int, loss: float) -> bool:
+        if self.scheduler.on_trial_result(trial, {"loss": loss, "step": step}) == "CONTINUE":
+            return True
+        self.scheduler.on_trial_remove(trial)
+        return False
+
+
+PEERS: dict[str, Callable[[Task, int], Peer]] = {
+    "random": RandomSearch,
+    **{
+        f"optuna-{sampler}-{pruner}": partial(Optuna, sampler, pruner)
+        for sampler in ("random", "tpe")
+        for pruner in ("hyperband", "halving", "median")
+    },
+    "syne-asha": partial(SyneTune, "ASHA"),
+    "syne-cqr": partial(SyneTune, "ASHACQR"),
+}
+
+
+def run_peer(name: str, task: Task, repeat: int, budgets: Collection[int], workers: int) -> dict[int, float]:
+    """Return a peer's regret at each budget, in full trainings.
+
+    A peer is not told its budget, so one search gives them all. Its pick is the best value at the highest
+    resource reached.
+    """
+    peer, runs = PEERS[name](task, task.seed(repeat)), task.start(repeat)
+    sign = 1 if task.mode == "min" else -1
+    running: dict[int, tuple[Any, Config, Any]] = {}
+    pick: Config = {}
+    leading = (0, 0.0)
+    regrets = {}
+    # Every step takes the same time, so the workers report in turn.
+    for used, worker in zip(range(1, max(budgets) * task.steps + 1), cycle(range(workers))):
+        if worker not in running:
+            trial, config = peer.ask()
+            running[worker] = trial, config, enumerate((sign * runs.train(config)).tolist(), 1)
+        trial, config, reports = running[worker]
+        step, loss = next(reports)
+        if (step, -loss) > leading:
+            leading, pick = (step, -loss), config
+        if not peer.tell(trial, step, loss):
+            del running[worker]
+        trainings, rest = divmod(used, task.steps)
+        if rest == 0 and trainings in budgets:
+            regrets[trainings] = task.regret(runs.true_score(pick))
+    return regrets
