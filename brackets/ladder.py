@@ -1,0 +1,46 @@
+"""Rung ladders: the resources at which a bracket judges its trials."""
+
+import math
+from dataclasses import dataclass
+
+# Summed floats miss their target by a hair (0.1 added ten times), and the unit must not change a decision.
+REACH = 1 - 1e-9
+MAX_RUNGS = 1000
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """One bracket's rungs, from its grace period to `max_resource`.
+
+    Ladders with the same `group` rank their trials in the same rung tables.
+    """
+
+    rungs: tuple[float, ...]
+    eta: float
+    group: int
+
+    def cost(self, rung: int = 0) -> float:
+        """The resource that a trial heading for this rung is expected to reach, if 1/eta pass each."""
+        total, share = self.rungs[rung], 1.0
+        for low, high in zip(self.rungs[rung:], self.rungs[rung + 1 :], strict=False):
+            share /= self.eta
+            total += share * (high - low)
+        return total
+
+
+def rung_levels(grace_period: float, eta: float, max_resource: float) -> tuple[float, ...]:
+    """`grace_period * eta**i` while below `max_resource`, then `max_resource`."""
+    levels: list[float] = []
+    while (level := grace_period * eta ** len(levels)) < max_resource * REACH:
+        if len(levels) == MAX_RUNGS:
+            raise ValueError(
+                f"grace_period={grace_period} and reduction_factor={eta} give more than {MAX_RUNGS} rungs "
+                f"below max_resource={max_resource}; raise one of them"
+            )
+        levels.append(level if isinstance(level, int) else float(f"{level:.12g}"))
+    return (*levels, max_resource)
+
+
+def quota(count: int, eta: float) -> int:
+    """floor(count / eta), safe from rounding when eta is not whole."""
+    return math.floor(count / eta / REACH)

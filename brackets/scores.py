@@ -1,0 +1,133 @@
+"""Scores: one number from a trial's reports so far."""
+
+import math
+import statistics
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+from brackets.checks import number, whole
+from brackets.runs import Run
+
+
+class Score(ABC):
+    """Base of the built-in scores."""
+
+    @abstractmethod
+    def of(self, run: Run, sign: int) -> float:
+        """Score a run that has reported above resource 0. `sign` is 1 when minimising, else -1."""
+
+
+def _window(run: Run, size: int) -> slice:
+    """The last `size` reports. One at resource 0 shows an untrained model, and is left out."""
+    return slice(max(len(run.values) - size, int(run.resources[0] == 0)), len(run.values))
+
+
+@dataclass(frozen=True)
+class Last(Score):
+    """The latest value."""
+
+    def of(self, run: Run, sign: int) -> float:
+        return run.values[-1]
+
+
+@dataclass(frozen=True)
+class SmoothedMedian(Score):
+    """The median of the last `window` values."""
+
+    window: int = 3
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "window", whole("window", self.window, 1))
+
+    def of(self, run: Run, sign: int) -> float:
+        return statistics.median(run.values[_window(run, self.window)])
+
+
+@dataclass(frozen=True)
+class MeanStd(Score):
+    """The mean of the last `window` reports, made worse by `c` sample standard deviations.
+
+    Sequence reports contribute each of their samples. With `detrend`, the spread is taken about a
+    straight line through the window, so that a fast learner is not punished for its slope.
+    """
+
+    c: float = 1.0
+    window: int = 3
+    detrend: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "window", whole("window", self.window, 1))
+        object.__setattr__(self, "c", number("c", self.c))
+        if self.c < 0:
+            raise ValueError(f"c must be at least 0 (the mode sets the penalty's sign), got {self.c!r}")
+
+    def of(self, run: Run, sign: int) -> float:
+        xs: list[float] = []
+        ys: list[float] = []
+        for i in range(len(run.values))[_window(run, self.window)]:
+            samples = run.samples.get(i) or (run.values[i],)
+            xs += [run.resources[i]] * len(samples)
+            ys += samples
+        centre = mean(ys)
+        residuals, freedom = [y - centre for y in ys], len(ys) - 1
+        if self.detrend and xs[0] != xs[-1]:
+            slope, intercept = statistics.linear_regression(xs, residuals)
+            residuals = [r - slope * x - intercept for x, r in zip(xs, residuals, strict=True)]
+            freedom -= 1
+        spread = math.hypot(*residuals) / math.sqrt(freedom) if freedom else 0.0
+        return centre + sign * self.c * spread
+
+
+@dataclass(frozen=True)
+class TailMean(Score):
+    """The default: the mean of the curve's last 30% as far as it is noisy, its last value as far as it is steady.
+
+    Steadiness is the net movement over the curve's second half divided by its total movement, so a
+    curve that only rises or only falls is scored by its last value, with no lag.
+    """
+
+    def of(self, run: Run, sign: int) -> float:
+        count = len(run.values)
+        half = run.values[_window(run, max(4, count // 2))]
+        path = sum(abs(b - a) for a, b in pairwise(half))
+        if not 0 < path < math.inf:
+            return half[-1]
+        noise = 1 - abs(half[-1] - half[0]) / path
+        if noise < 1e-9:
+            return half[-1]
+        return half[-1] + noise * (mean(half[-max(3, round(0.3 * count)) :]) - half[-1])
+
+
+@dataclass(frozen=True)
+class Custom(Score):
+    """A user's function of the list of values so far."""
+
+    function: Callable[[list[float]], float]
+
+    def of(self, run: Run, sign: int) -> float:
+        return float(self.function(run.values[_window(run, len(run.values))]))
+
+
+BUILT_IN: dict[str, type[Score]] = {kind.__name__: kind for kind in (Last, SmoothedMedian, MeanStd, TailMean)}
+
+
+def as_score(score: object) -> Score:
+    """The `score` argument as a `Score`."""
+    if score is None:
+        return TailMean()
+    if isinstance(score, Score):
+        return score
+    if not callable(score) or isinstance(score, type):
+        raise TypeError(
+            "score must be Last(), SmoothedMedian(), MeanStd(), TailMean() or a function of the "
+            f"list of values, got {score!r}"
+        )
+    return Custom(score)
+
+
+def mean(values: list[float]) -> float:
+    """The mean, also of values so large that their sum overflows."""
+    total = sum(values)
+    return total / len(values) if math.isfinite(total) else sum(v / len(values) for v in values)

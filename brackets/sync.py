@@ -1,0 +1,153 @@
+"""Synchronous Successive Halving and Hyperband: nothing is decided until a whole cohort has reported."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+from brackets.allocation import hyperband_counts
+from brackets.ladder import REACH, Ladder, quota
+from brackets.manager import BracketManager, Resumption
+from brackets.promotion import sync_rule
+from brackets.rung import Rung
+from brackets.runs import PASSING, Judgment, Run, Status, Verdict
+from brackets.schedule import Schedule
+
+
+class SyncManager(BracketManager):
+    """Runs rounds of one cohort a bracket. All cohorts meet at each barrier, so timing decides nothing."""
+
+    def __init__(self, schedule: Schedule, ladders: Sequence[Ladder], sign: int, log: list[Judgment]) -> None:
+        super().__init__(schedule, ladders, sign, log)
+        self.resumable: bool | None = None  # both learnt from the first report, to price a round
+        self.report_step: float = 0
+        self.round_size = 0
+        self._full_size = sum(hyperband_counts(ladders))
+        self._cohorts: Counter[int] = Counter()
+        self._claimed_before: float = 0
+        self._halving = False  # the round has passed its first barrier, and takes no more trials
+        self._arrived: list[Run] = []
+        self._promoted: deque[Run] = deque()
+        self._alone: set[int] = set()  # the last of a cohort has nobody to wait for
+
+    def restore(self, runs: Iterable[Run], retrained: float) -> None:
+        super().restore(runs, retrained)
+        everyone = list(self.runs.values())
+        this_round = everyone[(len(everyone) - 1) // self._full_size * self._full_size :]
+        self.round_size = len(this_round)
+        self._cohorts = Counter(run.bracket for run in this_round)
+        self._claimed_before = self.budget.claimed - sum(self.budget.claim(run) for run in this_round)
+        decided = (*PASSING, Verdict.STOPPED)
+        self._halving = any(j.verdict in decided for run in this_round for j in run.judgments.values())
+        self._find_alone([run for run in this_round if run.status in (Status.RUNNING, Status.PAUSED)])
+
+    def promotion(self) -> Resumption | None:
+        while self._promoted:
+            run = self._promoted.popleft()
+            start = run.resource if self.resumable else 0
+            self.budget.claimed += run.resource - start
+            if self._affords(run):
+                run.status = Status.RUNNING
+                self._book(run)
+                return Resumption(run, start)
+            self.budget.claimed -= run.resource - start
+            self._record(run, self._last_rung(run), Verdict.UNAFFORDABLE)
+            self.end(run, Status.STOPPED)
+        if self.round_size and not (self.budget.targets or self._arrived or self.has_room()):
+            self._next_round()
+        return None
+
+    def has_room(self) -> bool:
+        if not self.runs:
+            return True
+        if self._halving or self.round_size >= self._full_size:
+            return False
+        if self.schedule.needs_first_report and not self.report_step:
+            return False
+        cohorts = self._cohorts + Counter([self.allocator.pick()])
+        cost = sum(self._price(self.ladders[bracket], size) for bracket, size in cohorts.items())
+        if not self.round_size:
+            cost = self.max_resource
+        # The ledger is the last word where the price is wrong, as with uneven reports.
+        return (self._claimed_before + cost) * REACH <= self.budget.limit and self.budget.left > 0
+
+    @property
+    def expects_trials(self) -> bool:
+        """Whether further trials are to come."""
+        return len(self.runs) < self.budget.trials and self.has_room()
+
+    def start(self, run: Run) -> None:
+        super().start(run)
+        self.round_size += 1
+        self._cohorts[run.bracket] += 1
+
+    def wildcard(self, use_up: bool) -> Resumption | None:
+        """The barrier: once nothing runs and nothing can start, halve every cohort."""
+        if self.budget.targets:
+            return None
+        while self._arrived and not self._promoted:
+            self._halve()
+        return self.promotion() or (None if self.completed or self.expects_trials else self._second_chance())
+
+    def withdraw(self, runs: Sequence[Run], status: Status) -> None:
+        self._arrived = [run for run in self._arrived if run not in runs]
+        self._promoted = deque(run for run in self._promoted if run not in runs)
+        super().withdraw(runs, status)
+
+    def _halve(self) -> None:
+        self._halving = True
+        arrived, self._arrived = sorted(self._arrived, key=lambda run: run.id), []
+        survivors: list[Run] = []
+        for bracket, ladder in enumerate(self.ladders):
+            losses = {r.id: self._last_rung(r).entries[r.id][0] for r in arrived if r.bracket == bracket}
+            survivors += [self.runs[t] for t in sync_rule(losses, ladder.eta, self.schedule.ties == "keep")]
+        self._find_alone(survivors)
+        for run in survivors:
+            rung = self._last_rung(run)
+            self._record(run, rung, Verdict.PROMOTED)
+            run.status = Status.RUNNING
+            self.judge(run, run.judgments[rung.level].score, True)  # it may have crossed further rungs
+            if run.status is Status.RUNNING:
+                self.end(run, Status.PAUSED)
+                self._promoted.append(run)
+        going_on = {run.id for run in survivors}
+        for run in arrived:
+            if run.id not in going_on:
+                self._record(run, self._last_rung(run), Verdict.STOPPED)
+                self.end(run, Status.STOPPED)
+
+    def _apply_rule(self, run: Run, rung: Rung, resumable: bool) -> Verdict:
+        if self.round_size <= 1 and not self.expects_trials:
+            self._alone.add(run.id)
+        if run.id in self._alone:
+            self._halving = True
+            return Verdict.PROMOTED
+        self.end(run, Status.PAUSED)
+        self._arrived.append(run)
+        return Verdict.PAUSED
+
+    def _step(self, run: Run, ahead: int) -> int:
+        return -1 if run.id in self._alone else super()._step(run, ahead)
+
+    def _wait(self, run: Run, rung: Rung) -> None:
+        (self._promoted if run.judgments[rung.level].verdict in PASSING else self._arrived).append(run)
+
+    def _find_alone(self, live: list[Run]) -> None:
+        sizes = Counter(run.bracket for run in live)
+        self._alone = {run.id for run in live if self._halving and sizes[run.bracket] == 1}
+
+    def _next_round(self) -> None:
+        self.round_size, self._halving, self._claimed_before = 0, False, self.budget.claimed
+        self._cohorts.clear()
+
+    def _price(self, ladder: Ladder, size: int) -> float:
+        """The resource that a cohort of this size takes from start to end."""
+        step = self.report_step
+        levels = [math.ceil(level / step * REACH) * step if step else level for level in ladder.rungs]
+        total: float = size * levels[0]
+        for low, high in pairwise(levels):
+            size = max(1, quota(size, ladder.eta))
+            total += size * ((levels[-1] if size == 1 else high) - (low if self.resumable else 0))
+            if size == 1:
+                break
+        return total

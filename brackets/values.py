@@ -1,0 +1,33 @@
+"""Reported values and resources as plain Python numbers."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from brackets.checks import number
+
+
+def plain(value: Any) -> float | list[float] | None:
+    """Convert a Python, numpy or torch scalar, or a sequence of them."""
+    if value is None or type(value) is float:
+        return value
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if not isinstance(value, str | bytes | Mapping):
+        if hasattr(value, "__float__"):
+            return float(value)
+        if isinstance(value, Iterable):
+            samples: list[float] = []
+            for item in map(plain, value):
+                samples += item if isinstance(item, list) else [math.nan if item is None else item]
+            return samples
+    raise TypeError(f"a reported value must be a number or a sequence of numbers, got {value!r:.80}")
+
+
+def plain_resource(resource: Any) -> float:
+    """Convert a reported resource. An integer stays an int."""
+    if type(resource) not in (int, float):
+        resource = number("resource", resource.item() if hasattr(resource, "item") else resource)
+    if not 0 <= resource < math.inf:
+        raise ValueError(f"resource must be a finite number of at least 0, got {resource!r}")
+    return resource  # type: ignore[no-any-return]

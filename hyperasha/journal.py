@@ -1,0 +1,135 @@
+"""The journal file: one JSON event a line, each with a checksum, only ever appended to."""
+
+import json
+import os
+import threading
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from hyperasha.posix import lock
+
+FILE_NAME = "journal.jsonl"
+SYNC_SECONDS = 1.0
+
+Event = dict[str, Any]
+
+_SUFFIX = b',"crc":"%08x"}'
+_SUFFIX_LENGTH = len(_SUFFIX % 0)
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_decode = json.JSONDecoder().raw_decode
+
+
+class JournalError(ValueError):
+    """A run folder's journal can't be read. Nothing in the folder was changed."""
+
+
+class FolderInUse(RuntimeError):
+    """Another search is writing to this run folder."""
+
+
+def read(directory: Path, apply: Callable[[Event], None]) -> int:
+    """Feed each event to `apply`, and return the length of the file without a torn last line."""
+    path = directory / FILE_NAME
+    length = 0
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            text = line.rstrip()
+            body = text[:-_SUFFIX_LENGTH]
+            if text[-_SUFFIX_LENGTH:] == _SUFFIX % zlib.crc32(body):
+                try:
+                    apply(_decode(text.decode())[0])
+                except JournalError:
+                    raise
+                except (
+                    ValueError,
+                    LookupError,
+                    TypeError,
+                    AttributeError,
+                    ArithmeticError,
+                    RecursionError,
+                ) as error:
+                    raise JournalError(f"{path}, line {number}, is not a valid event: {error!r}") from error
+            elif text:
+                # Without a newline, a writer may be adding the rest of this line right now.
+                if line.endswith(b"\n") and (file.read(4096).strip() or number == 1):
+                    raise JournalError(
+                        f"{path}, line {number}, is damaged: its checksum doesn't match. Restore the file "
+                        f"from a copy, or keep only its first {number - 1} lines to go on from there."
+                    )
+                break
+            length += len(line)
+            if not line.endswith(b"\n"):
+                break
+    return length
+
+
+class Journal:
+    """The one writer of a run folder.
+
+    An event is handed to the operating system before `write` returns, so no death of the process
+    loses it. A thread flushes to the disk each second, which bounds what a power cut can lose.
+    """
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        path = directory / FILE_NAME
+        if not path.exists() and any(any((directory / name).glob("*")) for name in ("checkpoints", "logs")):
+            raise ValueError(
+                f"directory {str(directory)!r} has checkpoints/ or logs/ of its own and is no run folder; "
+                "choose an empty or new folder"
+            )
+        directory.mkdir(parents=True, exist_ok=True)
+        self._file = path.open("ab+", buffering=0)
+        if not lock(self._file.fileno()):
+            self._file.close()
+            raise FolderInUse(f"another search is running in {str(directory)!r}; wait for it or use another directory")
+        self._failure: OSError | None = None
+        self._dirty = False
+        self._closing = threading.Event()
+        self._syncer = threading.Thread(target=self._keep_synced, name="hyperasha-journal", daemon=True)
+        self._syncer.start()
+
+    def cut(self, length: int) -> None:
+        """Make the file end with a whole line. A torn one, past `length`, moves to a file beside it."""
+        self._file.seek(length)
+        if torn := self._file.read():
+            with (self.directory / "journal.torn").open("ab") as kept:
+                kept.write(torn + b"\n")
+            self._file.truncate(length)
+        self._file.seek(max(0, length - 1))
+        if self._file.read(1) not in (b"", b"\n"):
+            self._file.write(b"\n")
+
+    def write(self, *events: Event) -> None:
+        """Append events. After one failure every later write fails, so that the file never has a gap."""
+        if self._failure:
+            raise self._failure
+        bodies = [_encode(event).encode()[:-1] for event in events]
+        data = b"".join([body + _SUFFIX % zlib.crc32(body) + b"\n" for body in bodies])
+        try:
+            while data:
+                data = data[self._file.write(data) :]
+        except OSError as error:
+            self._failure = OSError(error.errno, f"can't write the journal: {error.strerror}", self._file.name)
+            raise self._failure from None
+        self._dirty = True
+
+    def close(self) -> None:
+        """Flush to the disk and release the folder."""
+        self._closing.set()
+        self._syncer.join()
+        self._file.close()
+
+    def _keep_synced(self) -> None:
+        while True:
+            closing = self._closing.wait(SYNC_SECONDS)
+            if self._dirty:
+                self._dirty = False
+                try:
+                    os.fsync(self._file.fileno())
+                except OSError as error:
+                    self._failure = error
+            if closing:
+                return

@@ -1,0 +1,251 @@
+"""The kinds of parameter. Each maps the unit interval onto its values, which is all that a sampler needs."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import KW_ONLY, dataclass
+from decimal import Decimal
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+from brackets.checks import number, positive, whole
+
+When = Mapping[str, Any] | None
+
+
+class Parameter(ABC):
+    """One dimension of a search space."""
+
+    when: When = None
+
+    @property
+    def count(self) -> int | None:
+        """How many values it has, or None if it is continuous."""
+        return None
+
+    @abstractmethod
+    def at(self, unit: float) -> Any:
+        """The value at a point of [0, 1]."""
+
+    @abstractmethod
+    def locate(self, value: Any) -> float:
+        """The point of [0, 1] that gives this value. Raises ValueError for a value that it doesn't have."""
+
+    def nth(self, index: int) -> Any:
+        """One of its `count` values."""
+        raise TypeError(f"{self!r} is continuous")
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """Its settings, for the journal."""
+
+
+@dataclass(frozen=True)
+class _Range(Parameter):
+    low: float
+    high: float
+    _: KW_ONLY
+    log: bool = False
+    step: float | None = None
+    when: When = None
+
+    def __post_init__(self) -> None:
+        if self.low > self.high:
+            raise ValueError(f"low must be at most high, got low={self.low} and high={self.high}")
+        if self.log and self.low <= 0:
+            raise ValueError(f"low must be above 0 with log=True, got low={self.low}")
+
+    @cached_property
+    def count(self) -> int | None:
+        if self.step is None:
+            return 1 if self.low == self.high else None
+        return int((Decimal(repr(self.high)) - Decimal(repr(self.low))) / Decimal(repr(self.step))) + 1
+
+    @cached_property
+    def _ends(self) -> tuple[float, float]:
+        """The ends of the axis. Each value of a grid owns the half step on both of its sides."""
+        low, high = self.low, self.high
+        if self.step:
+            low, high = (
+                low - min(self.step, low if self.log else math.inf) / 2,
+                self.nth(self._last) + self.step / 2,
+            )
+        return (math.log(low), math.log(high)) if self.log else (low, high)
+
+    @property
+    def _last(self) -> int:
+        return (self.count or 1) - 1
+
+    def at(self, unit: float) -> Any:
+        low, high = self._ends
+        value = low + unit * (high - low)
+        if self.log:
+            value = math.exp(value)
+        if self.step:
+            return self.nth(min(max(round((value - self.low) / self.step), 0), self._last))
+        return min(max(value, self.low), self.high)
+
+    def locate(self, value: Any) -> float:
+        if isinstance(value, bool) or not isinstance(value, Real) or not self.low <= float(value) <= self.high:
+            raise ValueError(f"must be a number from {self.low} to {self.high}, got {value!r}")
+        low, high = self._ends
+        return ((math.log(value) if self.log else float(value)) - low) / (high - low) if high > low else 0.5
+
+    def describe(self) -> dict[str, Any]:
+        kind = type(self).__name__.lower()
+        return {"kind": kind, "low": self.low, "high": self.high, "log": bool(self.log), "step": self.step}
+
+
+@dataclass(frozen=True)
+class Float(_Range):
+    """A real number from `low` to `high`.
+
+    `log=True` spreads values evenly over orders of magnitude. `step` keeps them to `low + i * step`.
+    `when={"optimizer": "sgd"}` makes the parameter present only for that value, or list of values.
+    """
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "low", float(number("low", self.low)))
+        object.__setattr__(self, "high", float(number("high", self.high)))
+        if self.step is not None:
+            object.__setattr__(self, "step", float(positive("step", self.step)))
+        super().__post_init__()
+
+    def nth(self, index: int) -> float:
+        return float(Decimal(repr(self.low)) + index * Decimal(repr(self.step or 0)))  # 0.3, not 0.30000000000000004
+
+
+@dataclass(frozen=True)
+class Int(_Range):
+    """A whole number from `low` to `high`, both included. `log`, `step` and `when` are as for `Float`."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "low", whole("low", self.low, None))
+        object.__setattr__(self, "high", whole("high", self.high, None))
+        object.__setattr__(self, "step", whole("step", 1 if self.step is None else self.step, 1))
+        super().__post_init__()
+
+    def nth(self, index: int) -> int:
+        return int(self.low + index * (self.step or 1))
+
+    def locate(self, value: Any) -> float:
+        unit = super().locate(value)
+        if value != int(value):
+            raise ValueError(f"must be a whole number, got {value!r}")
+        return unit
+
+
+@dataclass(frozen=True)
+class Choice(Parameter):
+    """One of `options`, which may be any objects and have no order. `when` is as for `Float`."""
+
+    options: Sequence[Any]
+    _: KW_ONLY
+    when: When = None
+
+    def __post_init__(self) -> None:
+        given: Any = self.options
+        if isinstance(given, str | bytes | Set) or not isinstance(given, Iterable):
+            raise TypeError(f"options must be a list, got {given!r}")
+        object.__setattr__(self, "options", tuple(given.tolist() if hasattr(given, "tolist") else given))
+        if not self.options:
+            raise ValueError(f"options must hold at least one value, got {given!r}")
+        if any(isinstance(option, Parameter) for option in self.options):
+            raise TypeError(f"options must be values, not parameters (use when= for those), got {given!r}")
+
+    @property
+    def count(self) -> int:
+        return len(self.options)
+
+    @cached_property
+    def _places(self) -> dict[int, int]:
+        return {id(option): i for i, option in reversed(list(enumerate(self.options)))}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"options": self.options, "when": self.when}  # a copy's options have other ids
+
+    def at(self, unit: float) -> Any:
+        return self.options[min(int(unit * self.count), self.count - 1)]
+
+    def nth(self, index: int) -> Any:
+        return self.options[index]
+
+    def locate(self, value: Any) -> float:
+        index = self._places.get(id(value))
+        if index is None:
+            equal = [i for i, option in enumerate(self.options) if same(option, value)]
+            if not equal:
+                raise ValueError(f"must be one of {list(self.options)!r:.200}, got {value!r}")
+            index = min(equal, key=lambda i: type(self.options[i]) is not type(value))  # 1 is not True
+        return (index + 0.5) / self.count
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "choice", "options": list(self.options)}
+
+
+@dataclass(frozen=True)
+class Distribution(Parameter):
+    """A frozen `scipy.stats` distribution."""
+
+    frozen: Any
+
+    @cached_property
+    def discrete(self) -> bool:
+        return hasattr(self.frozen, "pmf")
+
+    @cached_property
+    def count(self) -> int | None:
+        low, high = self.frozen.support()
+        return int(high - low) + 1 if self.discrete and math.isfinite(high - low) else None
+
+    def at(self, unit: float) -> float:
+        value = self.frozen.ppf(min(max(unit, 1e-9), 1 - 1e-9))
+        return int(value) if self.discrete else float(value)
+
+    def nth(self, index: int) -> int:
+        return int(self.frozen.support()[0]) + index
+
+    def locate(self, value: Any) -> float:
+        low, high = self.frozen.support()
+        if not isinstance(value, Real) or not low <= value <= high:
+            raise ValueError(f"must be a number from {low} to {high}, got {value!r}")
+        return float(self.frozen.cdf(value) - (self.frozen.pmf(value) / 2 if self.discrete else 0))
+
+    def describe(self) -> dict[str, Any]:
+        frozen = self.frozen
+        return {
+            "kind": "distribution",
+            "name": frozen.dist.name,
+            "args": list(frozen.args),
+            "kwargs": frozen.kwds,
+        }
+
+
+def same(a: Any, b: Any) -> bool:
+    """Equality that is safe for arrays, whose `==` is no truth value."""
+    if a is b:
+        return True
+    return not (getattr(a, "ndim", 0) or getattr(b, "ndim", 0)) and bool(a == b)
+
+
+def as_parameter(name: str, given: Any) -> Parameter:
+    """An entry of a space as a `Parameter`. A constant is a choice of one."""
+    if isinstance(given, Parameter):
+        return given
+    if isinstance(given, range) and given and given.step > 0:
+        return Int(given[0], given[-1], step=given.step)
+    if isinstance(given, list | range | Set) or getattr(given, "ndim", None) == 1:
+        try:
+            return Choice(given)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"space[{name!r}]: {error}") from None
+    if hasattr(given, "ppf") and hasattr(given, "dist"):
+        return Distribution(given)
+    inner = given.values() if isinstance(given, Mapping) else given if isinstance(given, tuple) else ()
+    if hasattr(given, "ppf") or hasattr(given, "icdf") or any(isinstance(item, Parameter) for item in inner):
+        raise TypeError(
+            f"space[{name!r}] must be a Float, Int, Choice, list, frozen scipy.stats distribution or constant, "
+            f"with no parameter nested in it, got {given!r}"
+        )
+    return Choice([given])

@@ -1,0 +1,201 @@
+"""The frozen things that a search hands out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from brackets import Judgment, Status
+
+
+class Phase(StrEnum):
+    """What a training run is for."""
+
+    SEARCH = "search"
+    RETRAIN = "retrain"
+    TEST = "test"
+
+
+class FailureKind(StrEnum):
+    """Why a trial failed."""
+
+    ERROR = "error"
+    INVALID_CONFIG = "invalid_config"
+    OUT_OF_MEMORY = "out_of_memory"
+    NON_FINITE = "non_finite"
+    TIMEOUT = "timeout"
+    CRASH = "crash"
+    NO_REPORT = "no_report"
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What went wrong in a trial."""
+
+    kind: FailureKind
+    message: str = ""
+    traceback: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One stretch of training for a worker: a new trial, or a trial that goes on from `start`.
+
+    Each retraining and test run has a `trial` id of its own, and no `bracket`. `rungs` is the
+    trial's whole ladder. `attempt` counts the trial's earlier jobs, which tells a late report apart.
+    """
+
+    trial: int
+    config: dict[str, Any] = field(hash=False)
+    seed: int
+    bracket: int | None
+    start: float
+    phase: Phase = Phase.SEARCH
+    rungs: tuple[float, ...] = ()
+    attempt: int = 0
+
+
+class Observation(NamedTuple):
+    """What a sampler learns: a trial's score at a rung, or with `score=None` that it failed."""
+
+    trial: int
+    resource: float
+    score: float | None
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    """One training run, as it stood when the result was taken.
+
+    Attributes
+    ----------
+    score
+        The score at its latest report. None if it failed or has not reported.
+    resources, values
+        Its reports; `curve` pairs them. A sequence report counts with its mean.
+    samples, metrics
+        Sequence reports in full, and further metrics, by resource.
+    rungs
+        Its latest judgment at each rung that it reached.
+    spans
+        When it held a worker, in seconds since the search began.
+    used_before, used_after
+        The search's total resource when this trial began, and when it last left a worker.
+    """
+
+    id: int
+    config: dict[str, Any] = field(hash=False)
+    seed: int
+    bracket: int | None
+    status: Status
+    resource: float
+    score: float | None
+    failure: Failure | None = None
+    phase: Phase = field(default=Phase.SEARCH, repr=False)
+    resources: tuple[float, ...] = field(default=(), repr=False)
+    values: tuple[float, ...] = field(default=(), repr=False)
+    samples: Mapping[float, Sequence[float]] = field(default_factory=dict, repr=False, hash=False)
+    metrics: Mapping[float, Mapping[str, Any]] = field(default_factory=dict, repr=False, hash=False)
+    rungs: tuple[Judgment, ...] = field(default=(), repr=False)
+    spans: tuple[tuple[float, float], ...] = field(default=(), repr=False, compare=False)
+    used_before: float = field(default=0, repr=False, compare=False)
+    used_after: float = field(default=0, repr=False, compare=False)
+    directory: Path | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def curve(self) -> list[tuple[float, float]]:
+        """Pairs of resource and value."""
+        return list(zip(self.resources, self.values, strict=True))
+
+    @property
+    def checkpoint(self) -> Path | None:
+        """The folder of its latest checkpoint, if one is kept."""
+        from hyperasha.checkpoints import latest
+
+        found = latest(self.directory, self.id) if self.directory else None
+        return found[1] if found else None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean over `seeds` seeds, with its 95% Student's t interval. One seed gives an infinite interval."""
+
+    mean: float
+    low: float
+    high: float
+    seeds: int
+
+
+@dataclass(frozen=True)
+class Finalist:
+    """A shortlisted configuration with its retraining runs. Only the winner has `tests`.
+
+    `interval` is over its retraining seeds. It is optimistic for the winner, which was picked on them.
+    """
+
+    trial: TrialRecord
+    runs: tuple[TrialRecord, ...]
+    tests: tuple[TrialRecord, ...]
+    interval: Estimate | None
+
+    @property
+    def id(self) -> int:
+        return self.trial.id
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self.trial.config
+
+    @property
+    def scores(self) -> list[float]:
+        """The scores of the retraining runs that completed."""
+        return completed_scores(self.runs)
+
+    @property
+    def mean(self) -> float | None:
+        return self.interval.mean if self.interval else None
+
+    @property
+    def failed(self) -> int:
+        """How many of its retraining runs failed."""
+        return sum(run.status is Status.FAILED for run in self.runs)
+
+
+@dataclass(frozen=True)
+class RungRow:
+    """One rung of one bracket. `cutoff` is the worst score among the rung's best 1/eta."""
+
+    bracket: int
+    resource: float
+    records: int
+    cutoff: float | None
+    promoted: int
+    paused: int
+    stopped: int
+
+
+class BracketStanding(NamedTuple):
+    grace_period: float
+    trials: int
+    running: int
+    used: float
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A summary of a running search that is cheap enough for a live display."""
+
+    used: float
+    budget: float | None
+    trials: int
+    n_trials: int | None
+    phase: Phase
+    statuses: dict[Status, int]
+    leader: TrialRecord | None
+    brackets: list[BracketStanding]
+
+
+def completed_scores(runs: Sequence[TrialRecord]) -> list[float]:
+    """The scores of the runs that completed."""
+    return [run.score for run in runs if run.status is Status.COMPLETED and run.score is not None]

@@ -1,0 +1,212 @@
+"""The result of a search: a snapshot that answers which configuration won, and how sure that is."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from brackets import Retrain, Status, Verdict
+from brackets.checks import whole
+from brackets.ladder import quota
+from brackets.race import paired_gaps, ranking
+from brackets.runs import PASSING
+from brackets.scores import Score, as_score
+from hyperasha import journal
+from hyperasha.codec import Codec, holds_opaque
+from hyperasha.finals import losses
+from hyperasha.history import History
+from hyperasha.intervals import interval
+from hyperasha.records import Estimate, FailureKind, Finalist, RungRow, TrialRecord, completed_scores
+from hyperasha.samplers.source import checked_configs
+from hyperasha.settings import codec_for
+from hyperasha.space import Space
+
+if TYPE_CHECKING:
+    from hyperasha.trial import Trial
+
+
+class Result:
+    """What a search found. `print` it for the winner, the shortlist and the rung tables.
+
+    Attributes
+    ----------
+    best : TrialRecord or None
+        The winner. None until some trial has a score.
+    trials : list of TrialRecord
+        One record a sampled configuration, in the order started.
+    finalists : list of Finalist
+        The retrained configurations, best first.
+    estimate : Estimate or None
+        The winner's true score, from its test seeds alone.
+    tied : list of Finalist
+        The finalists that their retraining seeds can't tell from the winner.
+    used, elapsed : float
+        The resource and the seconds spent.
+    settings : dict
+        The search's definition and latest limits, as plain data.
+    ladders : list of Ladder
+        Each bracket's `rungs` and `eta`. Brackets of one `group` share their rung tables.
+    judgments : list of Judgment
+        Every verdict at a rung, in order.
+    """
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self.settings: dict[str, Any] = history.codec.decode(history.header) | history.limits
+        del self.settings["event"]
+        self.mode: str = self.settings["mode"]
+        self.max_resource: float = self.settings["max_resource"]
+        self.seed: int = self.settings["seed"]
+        self.directory = history.directory
+        self.used = history.used
+        self.elapsed = history.time
+        self.ladders = list(history.ladders)
+        self.judgments = list(history.judgments)
+        records = {entry.id: history.record(entry) for entry in history.trials}
+        self.trials = list(records.values())
+        self.finalists, self.tied = _finalists(history, records)
+        self.estimate: Estimate | None = None
+        if self.finalists:
+            self.estimate = interval(completed_scores(self.finalists[0].tests))
+        first = [finalist.id for finalist in self.finalists]
+        if history.titleholder is not None and not first:
+            first = [history.titleholder] if history.limits["retrain"] else []
+        order = dict.fromkeys(first + [entry.id for entry in history.ranked(history.trials)])
+        self._ranked = [records[trial] for trial in order]
+        self.best: TrialRecord | None = self._ranked[0] if self._ranked else None
+
+    def shortlist(self, k: int = 5) -> list[TrialRecord]:
+        """The best `k` trials: finalists first, then by resource reached, then by score."""
+        return self._ranked[: whole("k", k, 0)]
+
+    @property
+    def failures(self) -> dict[FailureKind, int]:
+        """How many trials of the search failed, by kind."""
+        return dict(Counter(trial.failure.kind for trial in self.trials if trial.failure).most_common())
+
+    def rungs(self) -> list[RungRow]:
+        """Each bracket's rung table, from its grace period to `max_resource`."""
+        sign = 1 if self.mode == "min" else -1
+        tables: dict[tuple[int, float], list[float]] = {}
+        verdicts: dict[tuple[int, float], Counter[Verdict | Status]] = {}
+        for trial in self.trials:
+            for judgment in trial.rungs:
+                bracket = trial.bracket or 0
+                tables.setdefault((self.ladders[bracket].group, judgment.rung), []).append(sign * judgment.score)
+                held_back = judgment.verdict is Verdict.UNAFFORDABLE
+                verdicts.setdefault((bracket, judgment.rung), Counter())[
+                    trial.status if held_back else judgment.verdict
+                ] += 1
+        rows = []
+        for bracket, ladder in enumerate(self.ladders):
+            for level in ladder.rungs:
+                counts, table = (
+                    verdicts.get((bracket, level), Counter()),
+                    sorted(tables.get((ladder.group, level), [])),
+                )
+                cutoff = None
+                if table and level != ladder.rungs[-1]:
+                    cutoff = sign * table[max(1, quota(len(table), ladder.eta)) - 1]
+                promoted = sum(counts[verdict] for verdict in (*PASSING, Verdict.EXEMPT))
+                rows.append(
+                    RungRow(
+                        bracket,
+                        level,
+                        counts.total(),
+                        cutoff,
+                        promoted,
+                        counts[Verdict.PAUSED],
+                        counts[Verdict.STOPPED],
+                    )
+                )
+        return rows
+
+    def retrain(
+        self,
+        objective: Callable[["Trial"], Any],
+        retrain: Retrain | None = None,
+        *,
+        top: int | None = None,
+        seeds: int | None = None,
+        test_seeds: int | None = None,
+        **running: Any,
+    ) -> "Result":
+        """Retrain the shortlist on fresh seeds now, outside the search's budget, and return the new result.
+
+        Give a `Retrain`, or its `top`, `seeds` and `test_seeds`. `n_jobs`, `pool`, `trial_timeout` and
+        `progress` are as for `tune`. The runs are added to the run folder, if there is one.
+        """
+        from hyperasha.driver import drive
+        from hyperasha.tuner import Tuner
+
+        given: dict[str, Any] = {"top": top, "seeds": seeds, "test_seeds": test_seeds}
+        given = {name: value for name, value in given.items() if value is not None}
+        if retrain is not None and (given or not isinstance(retrain, Retrain)):
+            raise TypeError(f"give either a Retrain or top, seeds and test_seeds, got {retrain!r} and {given}")
+        if self.best is None:
+            raise ValueError("there is nothing to retrain: no trial has a score")
+        if self._history.score is None:
+            raise ValueError(
+                "this search was scored by a function, which is not stored: use load(directory, score=...)"
+            )
+        if any(holds_opaque(trial.config) for trial in self.trials):
+            raise ValueError("the configurations hold objects, which are not stored: use load(directory, space=...)")
+        with Tuner.for_retraining(self._history, retrain or Retrain(**given)) as tuner:
+            return drive(tuner, objective, **running)
+
+    def __str__(self) -> str:
+        from hyperasha.summary import summary
+
+        return summary(self)
+
+    def __repr__(self) -> str:
+        return f"<Result of {len(self.trials)} trials, best {self.best!r}>"
+
+
+def _finalists(history: History, records: dict[int, TrialRecord]) -> tuple[list[Finalist], list[Finalist]]:
+    """The finalists in rank order, and those of them that are tied with the first."""
+    finals = history.finals
+    if finals is None or not finals.runs:
+        return [], []
+    table = dict(zip(finals.runs, losses(finals, history.sign), strict=True))
+    order = finals.ranking
+    if order is None:  # in mid-race, the seeds that all have had are the fair comparison
+        shared = min(map(len, table.values()))
+        order = [list(table)[i] for i in ranking([own[:shared] for own in table.values()])]
+    finalists, tied = [], []
+    for trial in order:
+        runs = tuple(map(history.record, finals.runs[trial]))
+        tests = tuple(map(history.record, finals.tests if trial == order[0] else ()))
+        finalists.append(Finalist(records[trial], runs, tests, interval(completed_scores(runs))))
+        gap = interval(paired_gaps(table[trial], table[order[0]]))
+        if trial != order[0] and gap and gap.low <= 0 and finalists[-1].failed <= finalists[0].failed:
+            tied.append(finalists[-1])
+    return finalists, tied
+
+
+def load(
+    directory: str | os.PathLike[str],
+    *,
+    space: Space | Mapping[str, Any] | None = None,
+    configs: Iterable[Mapping[str, Any]] = (),
+    score: Score | Callable[[list[float]], float] | None = None,
+) -> Result:
+    """Read a run folder, also while its search runs. No stored code is run.
+
+    Objects in configurations, such as classes, come back as placeholders that show their names.
+    Pass the search's `space` (or `configs`) to get the objects, and its `score` if that was a function
+    and you mean to retrain.
+    """
+    folder = Path(directory).expanduser().absolute()
+    if not (folder / journal.FILE_NAME).is_file():
+        raise FileNotFoundError(f"{str(folder)!r} is not a run folder: it has no {journal.FILE_NAME}")
+    codec, configs = Codec(), list(configs)
+    if space or configs:
+        space = space if isinstance(space, Space) else Space(space or {})
+        codec = codec_for(space, checked_configs(configs, space))
+    history = History(codec, None if score is None else as_score(score), folder)
+    journal.read(folder, history.apply)
+    if not history.header:
+        raise journal.JournalError(f"{folder / journal.FILE_NAME} holds no search: it has no whole first line")
+    return Result(history)

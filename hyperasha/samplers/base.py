@@ -1,0 +1,67 @@
+"""What a sampler is, and what it sees."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from hyperasha.records import Observation
+from hyperasha.space import Config, Space
+
+
+@dataclass
+class SearchView:
+    """The search so far. Read it, and change nothing.
+
+    Attributes
+    ----------
+    rng
+        The source of randomness, seeded by the search.
+    trial
+        The id that the suggested configuration will get.
+    configs
+        The configuration of every trial so far, by id.
+    observations
+        Every score taken at a rung, and every failure, in order. The list only grows, so a sampler
+        can remember how far it has read. A completed trial's score stands at `max_resource`.
+    """
+
+    space: Space
+    mode: str
+    max_resource: float
+    rng: np.random.Generator
+    trial: int = 0
+    configs: dict[int, Config] = field(default_factory=dict)
+    observations: Sequence[Observation] = ()
+    _tried: set[Hashable] = field(default_factory=set, repr=False)
+
+    def is_new(self, config: Config) -> bool:
+        """Whether a configuration is untried and meets the constraint."""
+        return self._key(config) not in self._tried and self.space.allows(config)
+
+    def add(self, trial: int, config: Config) -> None:
+        """Note a trial's configuration. The search calls this."""
+        self.configs[trial] = config
+        self._tried.add(self._key(config))
+
+    def _key(self, config: Config) -> Hashable:
+        return tuple(
+            param.locate(config[name]) if param.count and name in config else config.get(name)
+            for name, param in self.space.params.items()
+        )
+
+
+@runtime_checkable
+class Sampler(Protocol):
+    """Proposes configurations.
+
+    Examples
+    --------
+    >>> class NearZero:
+    ...     def suggest(self, search):
+    ...         return {"x": search.rng.uniform(0, 0.1)}
+    """
+
+    def suggest(self, search: SearchView) -> Mapping[str, Any] | None:
+        """The next configuration, or None when there are no more. Parameters left out are drawn at random."""

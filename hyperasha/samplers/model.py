@@ -1,0 +1,5 @@
+from hyperasha.samplers.simple import RandomSampler
+
+
+class ModelSampler(RandomSampler):
+    pass

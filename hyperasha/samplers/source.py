@@ -1,0 +1,127 @@
+"""The stream of new configurations: the given ones first, then the sampler's, never invalid and never repeated."""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Mapping
+
+from brackets.checks import one_of
+from hyperasha.parameters import same
+from hyperasha.samplers.base import Sampler, SearchView
+from hyperasha.samplers.model import ModelSampler
+from hyperasha.samplers.simple import GridSampler, RandomSampler, SobolSampler
+from hyperasha.space import Config, Space
+
+SAMPLER_TRIES = 50
+RANDOM_TRIES = 100_000
+LARGEST_GRID = 10_000_000
+
+
+def checked_configs(configs: object, space: Space) -> list[Config]:
+    """The `configs` argument as a list."""
+    if isinstance(configs, Mapping | str) or not isinstance(configs, Iterable):
+        raise TypeError(f"configs must be a list of dicts, got {configs!r}")
+    checked = [space.checked(config, f"configs[{i}]") for i, config in enumerate(configs)]
+    if not checked and not space.params:
+        raise ValueError("space is empty, so configs must hold at least one configuration, got none")
+    for i, config in enumerate(checked):
+        for name in config:
+            if space.conditions.get(name, {}).keys() <= config.keys() and not space.active(name, config):
+                raise ValueError(f"configs[{i}] sets {name!r}, which is present only when {space.conditions[name]}")
+        whole = all(name in config or not space.active(name, config) for name in space.params)
+        if whole and not space.allows(config):
+            raise ValueError(f"configs[{i}] breaks the space's constraint: {config!r}")
+    return checked
+
+
+def make_sampler(sampler: object, space: Space, seed: int) -> Sampler:
+    """The `sampler` argument as an object."""
+    if isinstance(sampler, Sampler) and not isinstance(sampler, type):
+        return sampler
+    if not isinstance(sampler, str):
+        raise TypeError(
+            f"sampler must be 'model', 'random', 'sobol', 'grid' or an object with a suggest() method, got {sampler!r}"
+        )
+    match one_of("sampler", sampler, ["model", "random", "sobol", "grid"]):
+        case "model":
+            return ModelSampler()
+        case "sobol":
+            return SobolSampler(space, seed)
+        case "grid":
+            return GridSampler(space)
+    return RandomSampler()
+
+
+class ConfigSource:
+    """Hands out configurations until the space or the sampler is used up."""
+
+    def __init__(self, view: SearchView, sampler: Sampler, configs: list[Config]) -> None:
+        self.view = view
+        self._space = view.space
+        self._sampler = sampler
+        self._queue = deque(configs)
+        self._leftovers = view.space.grid()
+
+    def skip_tried(self) -> None:
+        """Take from the queue the given configurations that earlier sessions started."""
+        unclaimed = list(self.view.configs.values())
+        queue: deque[Config] = deque()
+        for given in self._queue:
+            match = next((i for i, tried in enumerate(unclaimed) if _extends(tried, given)), None)
+            if match is None:
+                queue.append(given)
+            else:
+                del unclaimed[match]
+        self._queue = queue
+
+    def check_feasible(self) -> None:
+        """Raise if the constraint lets nothing through."""
+        if self._space.constraint and self._space.params and not self._queue and self._any_new() is None:
+            raise ValueError("the space's constraint rejects every configuration")
+        self._leftovers = self._space.grid()
+
+    def next(self) -> Config | None:
+        """The next configuration, or None if there are no more."""
+        while self._queue:
+            given = self._queue.popleft()
+            if not self._space.params:
+                return given
+            config = self._random(given)
+            if config is not None:
+                return config
+        if not self._space.params:
+            return None
+        for _ in range(SAMPLER_TRIES):
+            suggestion = self._sampler.suggest(self.view)
+            if suggestion is None:
+                return None
+            if isinstance(self._sampler, RandomSampler | SobolSampler | GridSampler | ModelSampler):
+                config = dict(suggestion)
+            else:
+                config = self._filled(self._space.checked(suggestion, "the sampler's suggestion"))
+                if self._space.size == math.inf and self._space.allows(config):
+                    return config  # in a continuous space, a repeat is what the user's sampler meant
+            if self.view.is_new(config):
+                return config
+        return self._any_new()
+
+    def _any_new(self) -> Config | None:
+        finite = self._space.size <= LARGEST_GRID
+        config = self._random({}, 10 * SAMPLER_TRIES if finite else RANDOM_TRIES)
+        if config is None and finite:
+            return next(filter(self.view.is_new, self._leftovers), None)
+        return config
+
+    def _random(self, given: Config, tries: int = 1000) -> Config | None:
+        for _ in range(tries):
+            config = self._filled(given)
+            # A whole configuration that the user lists twice is meant twice, unless the space is finite.
+            if self.view.is_new(config) or (given.keys() == config.keys() and self._space.size == math.inf):
+                return config
+        return None
+
+    def _filled(self, given: Config) -> Config:
+        return self._space.at(self.view.rng.random(len(self._space.params)).tolist(), fixed=given)
+
+
+def _extends(config: Config, given: Config) -> bool:
+    return all(name in config and same(config[name], value) for name, value in given.items())
