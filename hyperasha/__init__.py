@@ -34,7 +34,7 @@ from hyperasha.result import Result, load
 from hyperasha.samplers import Sampler, SearchView
 from hyperasha.simulation import Simulation, VirtualClock, simulate
 from hyperasha.space import Space
-from hyperasha.trial import InvalidConfig, Trial
+from hyperasha.trial import InvalidConfig, StopTrial, Trial
 from hyperasha.tune import tune
 from hyperasha.tuner import Tuner
 
@@ -70,6 +70,7 @@ __all__ = [
     "SmoothedMedian",
     "Space",
     "Status",
+    "StopTrial",
     "TailMean",
     "Trial",
     "TrialRecord",

@@ -129,9 +129,7 @@ def offspring(leader: int, mark: str) -> set[int]:
     if sys.platform == "linux":
         names = os.listdir("/proc")
     else:
-        listing = subprocess.run(
-            ["ps", "-Ao", "pid="], capture_output=True, text=True, start_new_session=True
-        )
+        listing = subprocess.run(["ps", "-Ao", "pid="], capture_output=True, text=True, start_new_session=True)
         names = listing.stdout.split()
     found = set()
     for pid in map(int, filter(str.isdigit, names)):

@@ -1,0 +1,249 @@
+"""The loop between a Tuner and a pool: hand out jobs, pass on reports, and deal with faults."""
+
+import contextlib
+import math
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from brackets import Decision
+from brackets.checks import positive, whole
+from hyperasha import checkpoints
+from hyperasha.display import Display, choose_display
+from hyperasha.pools.base import Crashed, Ended, Fatal, Message, Pool, Saved, Session, Started, Task
+from hyperasha.pools.local import LocalPool
+from hyperasha.records import Job
+from hyperasha.result import Result
+from hyperasha.trial import Objective, Report
+from hyperasha.tuner import Tuner
+
+_TICK = 0.25  # seconds between looks at the display
+_PAUSED_KEPT = 50  # checkpoints of paused trials that are kept, beyond two a worker
+_SWEEP_BATCH = 16
+
+
+@dataclass(frozen=True)
+class Runner:
+    """How to run a search, as opposed to what to search: checked before anything is started."""
+
+    objective: Objective
+    pool: Pool
+    trial_timeout: float
+    progress: bool
+
+    @classmethod
+    def checked(
+        cls,
+        objective: Objective,
+        n_jobs: int,
+        pool: Pool | None,
+        trial_timeout: float | None,
+        progress: bool,
+    ) -> "Runner":
+        """Check the arguments that `tune` and `drive` share."""
+        if not callable(objective):
+            raise TypeError(f"objective must be a function that takes a Trial, got {objective!r:.80}")
+        if not isinstance(progress, bool):
+            raise TypeError(f"progress must be True or False, got {progress!r}")
+        if pool is None:
+            pool = LocalPool(n_jobs)
+        elif not isinstance(pool, Pool):
+            raise TypeError(f"pool must be a LocalPool(), InlinePool() or DaskPool(), got {pool!r:.80}")
+        elif whole("n_jobs", n_jobs, None) != 1:
+            raise ValueError(f"give n_jobs or pool, not both: got n_jobs={n_jobs} and pool={pool!r}")
+        if pool.in_process and trial_timeout is not None:
+            raise ValueError(
+                f"trial_timeout needs worker processes, got trial_timeout={trial_timeout!r} and pool={pool!r}"
+            )
+        return cls(
+            objective,
+            pool,
+            math.inf if trial_timeout is None else positive("trial_timeout", trial_timeout),
+            progress,
+        )
+
+    def run(self, tuner: Tuner) -> Result:
+        """Run the tuner's jobs until it has no more, or the time is up."""
+        display = choose_display(tuner, self.progress, live=not self.pool.in_process)
+        with _folder(tuner) as directory, contextlib.closing(display):
+            try:
+                _Driver(self, tuner, directory, display).run()
+            except KeyboardInterrupt:
+                display.interrupted()
+                raise
+        tuner.check()
+        return tuner.result()
+
+
+def drive(
+    tuner: Tuner,
+    objective: Objective,
+    *,
+    n_jobs: int = 1,
+    pool: Pool | None = None,
+    trial_timeout: float | None = None,
+    progress: bool = True,
+) -> Result:
+    """Run a tuner's jobs on a pool, and return its result. The arguments are those of `tune`."""
+    return Runner.checked(objective, n_jobs, pool, trial_timeout, progress).run(tuner)
+
+
+@contextlib.contextmanager
+def _folder(tuner: Tuner) -> Iterator[Path]:
+    if tuner.directory is not None:
+        yield Path(tuner.directory).absolute()
+    else:
+        with tempfile.TemporaryDirectory(prefix="hyperasha-") as temporary:
+            yield Path(temporary)
+
+
+@dataclass(slots=True)
+class _Running:
+    job: Job
+    decided: bool = False  # the tuner has ended this job, and its worker is saving or cleaning up
+    successor: Job | None = None  # the same trial, promoted before its checkpoint was written
+
+
+class _Driver:
+    def __init__(self, runner: Runner, tuner: Tuner, directory: Path, display: Display) -> None:
+        self._runner, self._tuner, self._directory, self._display = runner, tuner, directory, display
+        self._deadline = time.monotonic() + (tuner.timeout or math.inf) - tuner.elapsed
+        self._running: dict[int, _Running] = {}
+        self._expiries: dict[int, float] = {}  # in order of starting, which is also of expiry
+        self._successors: list[Job] = []
+        self._display_due = 0.0
+        self._sweeper = _Sweeper(tuner, directory)
+        self._session: Session
+
+    def run(self) -> None:
+        # A new search starts its workers first, so that they boot while the sampler does.
+        if self._tuner.standing().trials and self._tuner.finished:
+            return
+        self._session = self._runner.pool.open(self._runner.objective, self._directory, self._handle)
+        with contextlib.closing(self._session):
+            self._loop()
+            paused_kept = self._paused_kept
+        interrupted = [run.successor if run.decided else run.job for run in self._running.values()]
+        for job in [*filter(None, interrupted), *self._successors]:
+            self._tuner.requeue(job)
+        self._sweeper.sweep(paused_kept, busy=set())
+
+    def _loop(self) -> None:
+        while (now := time.monotonic()) < self._deadline:
+            expiry = self._end_overdue_trials(now)
+            self._fill_free_workers()
+            if not self._running and (self._session.capacity or self._tuner.finished):
+                return
+            self._chores(now)
+            self._session.wait(max(0, min(self._deadline, expiry, self._display_due) - now))
+
+    def _fill_free_workers(self) -> None:
+        while len(self._running) < self._session.capacity:
+            job = self._successors.pop() if self._successors else self._tuner.ask()
+            if job is None:
+                return
+            if job.trial in self._running:
+                self._running[job.trial].successor = job
+            else:
+                self._running[job.trial] = _Running(job)
+                self._session.start(_task(job))
+
+    def _handle(self, trial: int, message: Message) -> Decision:
+        run = self._running[trial]
+        match message:
+            case Report():
+                return self._judge(run, message)
+            case Started():
+                self._expiries[trial] = time.monotonic() + self._runner.trial_timeout
+            case Saved():
+                self._sweeper.stored.add(trial)
+            case Ended(fault=None):
+                if not self._release(trial).decided:
+                    self._tuner.done(run.job, message.value)
+            case Ended(fault=fault) if fault is not None:
+                self._fail(trial, *fault)
+            case Crashed():
+                if not self._release(trial).decided and not self._tuner.retry(run.job):
+                    self._tuner.fail(run.job, "crash", message.message)
+            case Fatal():
+                raise message.error
+        return Decision.CONTINUE
+
+    def _judge(self, run: _Running, report: Report) -> Decision:
+        if run.decided:  # the objective swallowed an error from its own save(), and went on
+            return Decision.STOP
+        resource, value, resumable, metrics = report
+        decision = self._tuner.tell(run.job, resource, value, resumable=resumable, metrics=metrics or None)
+        if self._runner.pool.in_process:  # the loop gets no turn while the objective runs
+            now = time.monotonic()
+            self._chores(now)
+            if now >= self._deadline and decision is Decision.CONTINUE:
+                self._tuner.requeue(run.job)
+                decision = Decision.PAUSE
+        run.decided = decision is not Decision.CONTINUE
+        return decision
+
+    def _release(self, trial: int) -> _Running:
+        self._expiries.pop(trial, None)
+        run = self._running.pop(trial)
+        if run.successor is not None:
+            self._successors.append(run.successor)
+        return run
+
+    def _fail(self, trial: int, kind: str, message: str, traceback: str = "") -> None:
+        """Fail a trial, also one that is paused: then it is its save() that failed."""
+        run = self._running[trial]
+        job, run.successor = run.successor or run.job, None
+        self._release(trial)
+        self._tuner.fail(job, kind, message, traceback)
+
+    def _end_overdue_trials(self, now: float) -> float:
+        """Kill the trials that are past `trial_timeout`, and return when the next one will be."""
+        while self._expiries:
+            trial, expiry = next(iter(self._expiries.items()))
+            if expiry > now:
+                return expiry
+            self._session.kill(trial)
+            self._fail(trial, "timeout", f"still running after trial_timeout={self._runner.trial_timeout} s")
+        return math.inf
+
+    def _chores(self, now: float) -> None:
+        if len(self._sweeper.stored) >= self._sweeper.threshold and now >= self._sweeper.due:
+            self._sweeper.sweep(self._paused_kept, busy=set(self._running))
+        if now >= self._display_due:
+            self._display_due = now + _TICK
+            self._display.update()
+
+    @property
+    def _paused_kept(self) -> int:
+        return _PAUSED_KEPT + 2 * self._session.capacity
+
+
+def _task(job: Job) -> Task:
+    import cloudpickle
+
+    return Task(job.trial, cloudpickle.dumps(dict(job.config)), job.seed, job.start, tuple(job.rungs))
+
+
+class _Sweeper:
+    """Deletes the checkpoints that the tuner no longer wants, in batches, since asking it is O(trials)."""
+
+    def __init__(self, tuner: Tuner, directory: Path) -> None:
+        self._tuner, self._directory = tuner, directory
+        self.stored = checkpoints.trials(directory)
+        self.threshold = _SWEEP_BATCH
+        self.due = 0.0
+
+    def sweep(self, paused_kept: int, busy: set[int]) -> None:
+        self.stored = checkpoints.trials(self._directory)
+        if not self.stored:
+            return
+        began = time.process_time()
+        wanted = self._tuner.keep(paused_kept) | busy
+        self.due = time.monotonic() + 20 * (time.process_time() - began)
+        for trial in self.stored - wanted:
+            checkpoints.prune(self._directory, trial)
+        self.stored &= wanted
+        self.threshold = len(self.stored) + _SWEEP_BATCH

@@ -1,0 +1,112 @@
+"""The live trial that an objective receives."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from brackets.values import plain, plain_resource
+
+Value = float | list[float] | None
+Save = Callable[[Path], object]
+
+
+class InvalidConfig(Exception):
+    """Raise this in an objective to reject its configuration; the trial fails as "invalid_config"."""
+
+
+class StopTrial(BaseException):
+    """Raised by `Trial.report` when the trial is stopped, paused or complete. Let it pass.
+
+    It is no `Exception`, so ``except Exception`` does not swallow it, and ``finally`` blocks run.
+    """
+
+
+class Report(NamedTuple):
+    """One call of `Trial.report`, in plain Python values."""
+
+    resource: float
+    value: Value
+    resumable: bool
+    metrics: dict[str, Any]
+
+
+@dataclass(eq=False)
+class Trial:
+    """What an objective needs to train one configuration.
+
+    To run an objective by hand, make one yourself: ``objective(Trial(config, seed=7))``. It is
+    never stopped.
+
+    Attributes
+    ----------
+    config : dict
+        The configuration to train.
+    seed : int
+        The seed for this run's randomness.
+    id : int
+        The trial's number.
+    start : int or float
+        The resource at which `checkpoint` was saved; 0 without one.
+    checkpoint : Path or None
+        The folder that `save` filled, if the trial is being resumed.
+    curve : list of (resource, value)
+        What this call of the objective has reported so far.
+    """
+
+    config: dict[str, Any]
+    seed: int = 0
+    id: int = 0
+    # Any, so that range(trial.start, ...) type-checks when resources are whole numbers.
+    start: Any = 0
+    checkpoint: Path | None = None
+    curve: list[tuple[float, Value]] = field(default_factory=list, init=False, repr=False)
+    _ladder: Sequence[float] = field(default=(), repr=False)
+    _listener: Callable[[Report, Save | None], None] | None = field(default=None, repr=False)
+
+    @property
+    def rungs(self) -> tuple[Any, ...]:
+        """The rungs still ahead, ending with `max_resource`."""
+        reached = self.curve[-1][0] if self.curve else self.start
+        return tuple(rung for rung in self._ladder if rung > reached)
+
+    def report(self, resource: float, value: Any, *, save: Save | None = None, **metrics: Any) -> None:
+        """Report progress. When this returns or raises `StopTrial`, the report is in the journal.
+
+        Parameters
+        ----------
+        resource : int or float
+            The total spent on this trial so far: epochs, steps, tokens.
+        value : number or sequence of numbers
+            The metric being tuned, or its samples (episodes, folds, seeds).
+        save : callable, optional
+            ``save(folder)`` writes the training state into an empty folder. It is called only when
+            a checkpoint is needed, and lets the trial be paused and later promoted.
+        **metrics : number, sequence of numbers or str
+            Anything else to record beside `value`.
+
+        Raises
+        ------
+        StopTrial
+            When the trial is to go no further.
+        """
+        if save is not None and not callable(save):
+            raise TypeError(f"save must be a function that takes a folder, got {save!r:.80}")
+        extras = {name: _plain_metric(name, metric) for name, metric in metrics.items()}
+        report = Report(plain_resource(resource), plain(value), save is not None, extras)
+        self.curve.append((report.resource, report.value))
+        if self._listener is not None:
+            self._listener(report, save)
+
+
+def _plain_metric(name: str, metric: Any) -> Any:
+    if type(metric) in (str, int, bool):
+        return metric
+    try:
+        return plain(metric)
+    except TypeError:
+        allowed = "a number, a sequence of numbers or a str"
+        raise TypeError(f"metric {name!r} must be {allowed}, got {metric!r:.80}") from None
+
+
+Objective = Callable[[Trial], Any]
