@@ -4,11 +4,13 @@ The file holds the arrays' bytes, then the pickle and the arrays' places, then w
 """
 
 import io
+import linecache
+import marshal
 import mmap
 import os
 import pickle
 import sys
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import IO, Any, cast
 
 import cloudpickle
@@ -33,10 +35,10 @@ def dump(objective: Objective, file: IO[bytes], *, same_disk: bool = True) -> No
 
     code = io.BytesIO()
     pickler = _Pickler(code, protocol=5, buffer_callback=is_small)
-    pickler.same_disk, pickler.from_script = same_disk, {}
+    pickler.same_disk, pickler.from_script, pickler.sources = same_disk, {}, {}
     try:
-        # from_script fills while the objective is pickled, and the dict is only read after that.
-        pickler.dump((objective, pickler.from_script))
+        # The two dicts fill while the objective is pickled, and are only read after that.
+        pickler.dump((objective, pickler.from_script, pickler.sources))
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         raise TypeError(
             f"objective must be picklable to reach a worker process, got {objective!r:.80} ({error}); "
@@ -52,7 +54,10 @@ def load(fd: int) -> Objective:
     """Read an objective from a file that `dump` wrote. Only a worker process should call this."""
     data = memoryview(mmap.mmap(fd, 0, access=mmap.ACCESS_READ))
     code, places = pickle.loads(data[int.from_bytes(data[-8:]) : -8])
-    objective, from_script = pickle.loads(code, buffers=[data[at : at + size] for at, size in places])
+    buffers = [data[at : at + size] for at, size in places]
+    objective, from_script, sources = pickle.loads(code, buffers=buffers)
+    for name, lines in sources.items():
+        linecache.cache[name] = len(lines), None, lines, name
     # pickle and torch.save look a class up by name, so a checkpoint needs the script's names here.
     vars(sys.modules["__main__"]).update(from_script)
     return cast(Objective, objective)
@@ -61,8 +66,13 @@ def load(fd: int) -> Objective:
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     same_disk: bool
     from_script: dict[str, Any]
+    sources: dict[str, list[str]]
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, CodeType):
+            # For tracebacks: cloudpickle drops the file's name, and a notebook cell has no file.
+            self.sources[obj.co_filename] = linecache.getlines(obj.co_filename)
+            return marshal.loads, (marshal.dumps(obj),)
         if isinstance(obj, type | FunctionType):
             name = obj.__name__
             if vars(sys.modules["__main__"]).get(name) is obj and obj.__module__ == "__main__":

@@ -157,7 +157,7 @@ def test_a_promoted_trial_goes_on_from_its_weights_and_the_winners_are_kept(sear
     def objective(trial):
         train(trial, lambda step: note(tmp_path / "steps", trial.id, step))
 
-    result = search(objective, range(27, 0, -1), workers=2, schedule=ONE_BRACKET)
+    result = search(objective, range(27), workers=2, schedule=ONE_BRACKET)
     steps = Counter(map(tuple, notes(tmp_path / "steps")))
     assert set(steps.values()) == {1}
     assert len(steps) == result.used < 27 * 9
