@@ -67,9 +67,7 @@ class Optuna:
         for parameter in self.task.space:
             if parameter.is_active(config):
                 name, choices = parameter.name, parameter.choices
-                config[name] = (
-                    trial.suggest_categorical(name, choices) if choices else trial.suggest_float(name, 0, 1)
-                )
+                config[name] = trial.suggest_categorical(name, choices) if choices else trial.suggest_float(name, 0, 1)
         return trial, config
 
     def tell(self, trial: Any, step: int, loss: float) -> bool:

@@ -37,9 +37,7 @@ def plot(summary: Summary, families: Sequence[str], workers: int, budgets: Seque
     lines = {}
     for panel, family in zip(panels, families, strict=False):
         for tuner in summary.tuners:
-            points = [
-                (b, r.mean, r.error) for b in budgets if (r := summary.regret(tuner, family, workers, b))
-            ]
+            points = [(b, r.mean, r.error) for b in budgets if (r := summary.regret(tuner, family, workers, b))]
             if not points:
                 continue
             x, mean, error = np.array(points).T
@@ -48,9 +46,7 @@ def plot(summary: Summary, families: Sequence[str], workers: int, budgets: Seque
                 x, mean, "o-", color=colours[tuner], linewidth=width, markersize=2 * width, zorder=layer
             )
             if tuner in ours:
-                panel.fill_between(
-                    x, mean - error, mean + error, color=colours[tuner], alpha=0.15, linewidth=0
-                )
+                panel.fill_between(x, mean - error, mean + error, color=colours[tuner], alpha=0.15, linewidth=0)
         panel.set(xscale="log", xlabel="Budget (full trainings)", ylabel="Regret", ylim=(0, None))
         panel.set_title("Mean of the four families" if family == MEAN else family, loc="left", weight="bold")
         panel.set_xticks(budgets, map(str, budgets))

@@ -22,9 +22,7 @@ ROOT = Path(__file__).parents[2]
 DECIDING_SOURCE = (
     "brackets/**/*.py",
     "hyperasha/samplers/**/*.py",
-    "hyperasha/search.py",
-    "hyperasha/simulation.py",
-    "hyperasha/tuner.py",
+    *(f"hyperasha/{name}.py" for name in ("finals", "history", "plan", "search", "simulation", "tuner")),
 )
 
 

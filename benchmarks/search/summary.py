@@ -30,9 +30,7 @@ class Regret:
 class Summary:
     """Mean regrets, from each tuner's single results and each family's task names."""
 
-    def __init__(
-        self, results: Mapping[str, Mapping[Key, float]], tasks: Mapping[str, Sequence[str]]
-    ) -> None:
+    def __init__(self, results: Mapping[str, Mapping[Key, float]], tasks: Mapping[str, Sequence[str]]) -> None:
         self.tuners = list(results)
         self.tasks = tasks
         self.samples: dict[tuple[str, str, int, int], list[float]] = defaultdict(list)

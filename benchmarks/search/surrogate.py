@@ -43,9 +43,7 @@ class SurrogateTask(Task):
     def start(self, repeat: int) -> Repeat:
         return Repeat(
             lambda config: _accuracy(self.model, self.code, self.point(config)[None], self.epochs),
-            lambda config: _accuracy(
-                self.model, self.code, self.point(config)[None], self.epochs[-1:]
-            ).item(),
+            lambda config: _accuracy(self.model, self.code, self.point(config)[None], self.epochs[-1:]).item(),
         )
 
 

@@ -92,11 +92,7 @@ class Conditional(Bowl):
         Parameter("activation", ("relu", "tanh", "gelu", "silu", "elu")),
         Parameter("norm", ("none", "batch", "layer")),
         *unit_cube(2),
-        *(
-            Parameter(f"{name}{i}", when=("optimizer", name))
-            for name in ("sgd", "adam", "lion")
-            for i in (0, 1)
-        ),
+        *(Parameter(f"{name}{i}", when=("optimizer", name)) for name in ("sgd", "adam", "lion") for i in (0, 1)),
     )
     weight_decay = 0.8
 
