@@ -9,20 +9,23 @@ from typing import TYPE_CHECKING, Any
 from brackets import Retrain, Status, Verdict
 from brackets.checks import whole
 from brackets.ladder import quota
-from brackets.race import paired_gaps, ranking
+from brackets.race import paired_gaps
 from brackets.runs import PASSING
 from brackets.scores import Score, as_score
 from hyperasha import journal
 from hyperasha.codec import Codec, holds_opaque
-from hyperasha.finals import losses
+from hyperasha.finals import losses, ranking_so_far
 from hyperasha.history import History
 from hyperasha.intervals import interval
 from hyperasha.records import Estimate, FailureKind, Finalist, RungRow, TrialRecord, completed_scores
+from hyperasha.replay import replay
 from hyperasha.samplers.source import checked_configs
 from hyperasha.settings import codec_for
 from hyperasha.space import Space
 
 if TYPE_CHECKING:
+    import pandas
+
     from hyperasha.trial import Trial
 
 
@@ -35,6 +38,10 @@ class Result:
         The winner. None until some trial has a score.
     trials : list of TrialRecord
         One record a sampled configuration, in the order started.
+    runs : list of TrialRecord
+        Every training run by id: the trials, and all retraining and test runs.
+    sessions : list of (float, dict)
+        When each call on the search began, in seconds of searching, and its limits.
     finalists : list of Finalist
         The retrained configurations, best first.
     estimate : Estimate or None
@@ -63,15 +70,16 @@ class Result:
         self.elapsed = history.time
         self.ladders = list(history.ladders)
         self.judgments = list(history.judgments)
-        records = {entry.id: history.record(entry) for entry in history.trials}
-        self.trials = list(records.values())
+        self.sessions = list(history.sessions)
+        records = self.runs = [history.record(entry) for entry in history.entries]
+        self.trials = [records[entry.id] for entry in history.trials]
         self.finalists, self.tied = _finalists(history, records)
         self.estimate: Estimate | None = None
         if self.finalists:
             self.estimate = interval(completed_scores(self.finalists[0].tests))
         first = [finalist.id for finalist in self.finalists]
         if history.titleholder is not None and not first:
-            first = [history.titleholder] if history.limits["retrain"] else []
+            first = [history.titleholder] if history.limits.get("retrain") else []
         order = dict.fromkeys(first + [entry.id for entry in history.ranked(history.trials)])
         self._ranked = [records[trial] for trial in order]
         self.best: TrialRecord | None = self._ranked[0] if self._ranked else None
@@ -155,6 +163,12 @@ class Result:
         with Tuner.for_retraining(self._history, retrain or Retrain(**given)) as tuner:
             return drive(tuner, objective, **running)
 
+    def to_pandas(self, table: str = "trials") -> "pandas.DataFrame":
+        """The table "trials" (best first), "reports", "retraining" or "rungs". It needs the pandas extra."""
+        from hyperasha.export import to_pandas
+
+        return to_pandas(self, table)
+
     def __str__(self) -> str:
         from hyperasha.summary import summary
 
@@ -164,20 +178,17 @@ class Result:
         return f"<Result of {len(self.trials)} trials, best {self.best!r}>"
 
 
-def _finalists(history: History, records: dict[int, TrialRecord]) -> tuple[list[Finalist], list[Finalist]]:
+def _finalists(history: History, records: list[TrialRecord]) -> tuple[list[Finalist], list[Finalist]]:
     """The finalists in rank order, and those of them that are tied with the first."""
     finals = history.finals
     if finals is None or not finals.runs:
         return [], []
     table = dict(zip(finals.runs, losses(finals, history.sign), strict=True))
-    order = finals.ranking
-    if order is None:  # in mid-race, the seeds that all have had are the fair comparison
-        shared = min(map(len, table.values()))
-        order = [list(table)[i] for i in ranking([own[:shared] for own in table.values()])]
+    order = finals.ranking or ranking_so_far(finals, history.sign)
     finalists, tied = [], []
     for trial in order:
-        runs = tuple(map(history.record, finals.runs[trial]))
-        tests = tuple(map(history.record, finals.tests if trial == order[0] else ()))
+        runs = tuple(records[run.id] for run in finals.runs[trial])
+        tests = tuple(records[run.id] for run in finals.tests if trial == order[0])
         finalists.append(Finalist(records[trial], runs, tests, interval(completed_scores(runs))))
         gap = interval(paired_gaps(table[trial], table[order[0]]))
         if trial != order[0] and gap and gap.low <= 0 and finalists[-1].failed <= finalists[0].failed:
@@ -206,7 +217,7 @@ def load(
         space = space if isinstance(space, Space) else Space(space or {})
         codec = codec_for(space, checked_configs(configs, space))
     history = History(codec, None if score is None else as_score(score), folder)
-    journal.read(folder, history.apply)
+    replay(folder, history)
     if not history.header:
         raise journal.JournalError(f"{folder / journal.FILE_NAME} holds no search: it has no whole first line")
     return Result(history)
