@@ -1,5 +1,8 @@
 """hyperasha: hyperparameter tuning with several ASHA brackets. Start with `tune`."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 import hyperasha._shadow  # noqa: F401 (it must come first)
 from brackets import (
     Bracket,
@@ -81,3 +84,17 @@ __all__ = [
     "simulate",
     "tune",
 ]
+
+# These need an extra, so they are imported on first use, and `import *` leaves them out.
+_LAZY = {"HyperASHASearchCV": "sklearn", "OptunaSampler": "optuna", "SB3Callback": "sb3"}
+
+if TYPE_CHECKING:
+    from hyperasha.optuna import OptunaSampler as OptunaSampler
+    from hyperasha.sb3 import SB3Callback as SB3Callback
+    from hyperasha.sklearn import HyperASHASearchCV as HyperASHASearchCV
+else:
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module 'hyperasha' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"hyperasha.{_LAZY[name]}"), name)
