@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from brackets import Status
 from hyperasha.records import Standing
+from hyperasha.summary import config_text, number
 from hyperasha.tuner import Tuner
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class Display:
         _print(f"hyperasha: {self._headline(standing, final)} | {_counts(standing)} | {_leader(standing)}")
 
     def _headline(self, standing: Standing, final: bool) -> str:
-        used = _amount(standing.used) + (f" of {_amount(standing.budget)}" if standing.budget else "")
+        used = number(standing.used) + (f" of {number(standing.budget)}" if standing.budget else "")
         parts = [f"resource {used}", f"{_clock(self._tuner.elapsed)} elapsed"]
         if not final:
             left = self._time_left(standing)
@@ -123,9 +124,9 @@ class LiveDisplay(Display):
         table = Table(box=None, header_style="dim", pad_edge=False)
         for name in "bracket", "grace period", "trials", "running", "resource":
             table.add_column(name, justify="right")
-        for number, bracket in enumerate(standing.brackets):
-            cells = number, bracket.grace_period, bracket.trials, bracket.running, bracket.used
-            table.add_row(*map(_amount, cells))
+        for index, bracket in enumerate(standing.brackets):
+            cells = index, bracket.grace_period, bracket.trials, bracket.running, bracket.used
+            table.add_row(*map(number, cells))
         lines = [Text(_counts(standing)), Text(_leader(standing), "bold")]
         if self._tuner.directory is not None:
             lines.append(Text(f"run folder {str(self._tuner.directory)!r}", "dim"))
@@ -161,18 +162,8 @@ def _leader(standing: Standing) -> str:
     leader = standing.leader
     if leader is None or leader.score is None:
         return "no leader yet"
-    config = ", ".join(
-        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value!r:.40}"
-        for name, value in leader.config.items()
-    )
-    line = f"leader: trial {leader.id}, score {leader.score:.5g} at {_amount(leader.resource)}, {config}"
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
-
-
-def _amount(amount: float | None) -> str:
-    if amount is None:
-        return "-"
-    return f"{amount:,.0f}" if amount >= 1000 else f"{amount:.4g}"
+    standing_at = f"score {number(leader.score)} at {number(leader.resource)}"
+    return f"leader: trial {leader.id}, {standing_at}, {config_text(leader.config)}"
 
 
 def _clock(seconds: float) -> str:

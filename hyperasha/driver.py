@@ -4,7 +4,7 @@ import contextlib
 import math
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,8 +20,7 @@ from hyperasha.trial import Objective, Report
 from hyperasha.tuner import Tuner
 
 _TICK = 0.25  # seconds between looks at the display
-_PAUSED_KEPT = 50  # checkpoints of paused trials that are kept, beyond two a worker
-_SWEEP_BATCH = 16
+_PAUSED_KEPT = 80  # checkpoints of paused trials that are kept, beyond two a worker
 
 
 @dataclass(frozen=True)
@@ -124,11 +123,11 @@ class _Driver:
         self._session = self._runner.pool.open(self._runner.objective, self._directory, self._handle)
         with contextlib.closing(self._session):
             self._loop()
-            paused_kept = self._paused_kept
+            workers = self._session.capacity
         interrupted = [run.successor if run.decided else run.job for run in self._running.values()]
         for job in [*filter(None, interrupted), *self._successors]:
             self._tuner.requeue(job)
-        self._sweeper.sweep(paused_kept, busy=set())
+        self._sweeper.sweep(workers)
 
     def _loop(self) -> None:
         while (now := time.monotonic()) < self._deadline:
@@ -136,7 +135,7 @@ class _Driver:
             self._fill_free_workers()
             if not self._running and (self._session.capacity or self._tuner.finished):
                 return
-            self._chores(now)
+            self._show(now)
             self._session.wait(max(0, min(self._deadline, expiry, self._display_due) - now))
 
     def _fill_free_workers(self) -> None:
@@ -158,7 +157,7 @@ class _Driver:
             case Started():
                 self._expiries[trial] = time.monotonic() + self._runner.trial_timeout
             case Saved():
-                self._sweeper.stored.add(trial)
+                self._sweeper.note(trial, self._session.capacity, busy=self._running)
             case Ended(fault=None):
                 if not self._release(trial).decided:
                     self._tuner.done(run.job, message.value)
@@ -178,7 +177,7 @@ class _Driver:
         decision = self._tuner.tell(run.job, resource, value, resumable=resumable, metrics=metrics or None)
         if self._runner.pool.in_process:  # the loop gets no turn while the objective runs
             now = time.monotonic()
-            self._chores(now)
+            self._show(now)
             if now >= self._deadline and decision is Decision.CONTINUE:
                 self._tuner.requeue(run.job)
                 decision = Decision.PAUSE
@@ -209,16 +208,10 @@ class _Driver:
             self._fail(trial, "timeout", f"still running after trial_timeout={self._runner.trial_timeout} s")
         return math.inf
 
-    def _chores(self, now: float) -> None:
-        if len(self._sweeper.stored) >= self._sweeper.threshold and now >= self._sweeper.due:
-            self._sweeper.sweep(self._paused_kept, busy=set(self._running))
+    def _show(self, now: float) -> None:
         if now >= self._display_due:
             self._display_due = now + _TICK
             self._display.update()
-
-    @property
-    def _paused_kept(self) -> int:
-        return _PAUSED_KEPT + 2 * self._session.capacity
 
 
 def _task(job: Job) -> Task:
@@ -228,22 +221,28 @@ def _task(job: Job) -> Task:
 
 
 class _Sweeper:
-    """Deletes the checkpoints that the tuner no longer wants, in batches, since asking it is O(trials)."""
+    """Deletes the checkpoints that the tuner no longer wants.
+
+    It works in batches, since asking is O(trials), and goes by counts and not by the clock, since
+    the tuner stops the paused trials that it gives up: one worker must give one history.
+    """
 
     def __init__(self, tuner: Tuner, directory: Path) -> None:
         self._tuner, self._directory = tuner, directory
-        self.stored = checkpoints.trials(directory)
-        self.threshold = _SWEEP_BATCH
-        self.due = 0.0
+        self._stored = checkpoints.trials(directory)
+        self._threshold = 0
 
-    def sweep(self, paused_kept: int, busy: set[int]) -> None:
-        self.stored = checkpoints.trials(self._directory)
-        if not self.stored:
-            return
-        began = time.process_time()
-        wanted = self._tuner.keep(paused_kept) | busy
-        self.due = time.monotonic() + 20 * (time.process_time() - began)
-        for trial in self.stored - wanted:
-            checkpoints.prune(self._directory, trial)
-        self.stored &= wanted
-        self.threshold = len(self.stored) + _SWEEP_BATCH
+    def note(self, trial: int, workers: int, busy: Collection[int]) -> None:
+        """Take note of a new checkpoint."""
+        self._stored.add(trial)
+        if len(self._stored) >= self._threshold:
+            self.sweep(workers, busy)
+            self._threshold = len(self._stored) + min(max(16, trial // 100), 256)
+
+    def sweep(self, workers: int, busy: Collection[int] = ()) -> None:
+        self._stored = checkpoints.trials(self._directory)
+        if self._stored:
+            wanted = self._tuner.keep(_PAUSED_KEPT + 2 * workers).union(busy)
+            for trial in self._stored - wanted:
+                checkpoints.prune(self._directory, trial)
+            self._stored &= wanted

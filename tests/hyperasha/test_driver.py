@@ -73,6 +73,8 @@ def test_a_killed_driver_leaves_no_process_and_the_same_call_goes_on(tmp_path, d
     assert runs(before)[stall].status == "running"
     assert_acknowledged_reports_are_there(tmp_path, before)
     (tmp_path / "stall").unlink()
+    with (tmp_path / "run" / "journal.jsonl").open("a") as journal:
+        journal.write('{"event":"report","tri')  # as if it had died in the middle of a line
     run_script(tmp_path, source)
     assert_finished_without_loss(tmp_path, before)
 

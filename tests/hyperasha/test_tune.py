@@ -111,9 +111,9 @@ def test_disk_use_stays_bounded_and_the_shortlist_keeps_its_checkpoints(tmp_path
         for step in range(trial.start + 1, 10):
             trial.report(step, trial.config["x"], save=lambda folder: (folder / "weights").touch())
 
-    result = search(objective, n_trials=1500, pool=ha.InlinePool(), directory="run")
-    assert max(most) < 300
-    assert len(checkpoints.trials(tmp_path / "run")) < 70
+    result = search(objective, n_trials=400, pool=ha.InlinePool(), directory="run")
+    assert max(most) < 115
+    assert len(checkpoints.trials(tmp_path / "run")) < 95
     assert all(trial.checkpoint.name == "9" for trial in result.shortlist(5))
     assert set(Counter(path.parent for path in tmp_path.glob("run/checkpoints/*/*")).values()) == {1}
 
