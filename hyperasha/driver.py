@@ -12,7 +12,7 @@ from brackets import Decision
 from brackets.checks import positive, whole
 from hyperasha import checkpoints
 from hyperasha.display import Display, choose_display
-from hyperasha.pools.base import Crashed, Ended, Fatal, Message, Pool, Saved, Session, Started, Task
+from hyperasha.pools.base import Crashed, Ended, Fatal, Message, Pool, Session, Started, Task
 from hyperasha.pools.local import LocalPool
 from hyperasha.records import Job
 from hyperasha.result import Result
@@ -156,13 +156,12 @@ class _Driver:
                 return self._judge(run, message)
             case Started():
                 self._expiries[trial] = time.monotonic() + self._runner.trial_timeout
-            case Saved():
-                self._sweeper.note(trial, self._session.capacity, busy=self._running)
-            case Ended(fault=None):
-                if not self._release(trial).decided:
+            case Ended():
+                if message.fault is not None:
+                    self._fail(trial, *message.fault)
+                elif not self._release(trial).decided:
                     self._tuner.done(run.job, message.value)
-            case Ended(fault=fault) if fault is not None:
-                self._fail(trial, *fault)
+                self._sweeper.note(trial, self._session.capacity, busy=self._running)
             case Crashed():
                 if not self._release(trial).decided and not self._tuner.retry(run.job):
                     self._tuner.fail(run.job, "crash", message.message)
@@ -233,7 +232,9 @@ class _Sweeper:
         self._threshold = 0
 
     def note(self, trial: int, workers: int, busy: Collection[int]) -> None:
-        """Take note of a new checkpoint."""
+        """Take note of a trial that has left its worker."""
+        if not checkpoints.folder(self._directory, trial).exists():
+            return
         self._stored.add(trial)
         if len(self._stored) >= self._threshold:
             self.sweep(workers, busy)

@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import time
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -65,6 +66,21 @@ def read(directory: Path, apply: Callable[[Event], None]) -> int:
     return length
 
 
+def in_use(directory: Path) -> bool:
+    """Whether a search is writing to this run folder right now."""
+    with (directory / FILE_NAME).open("rb") as file:
+        return not lock(file.fileno(), shared=True)
+
+
+def _lock_for_writing(fd: int) -> bool:
+    """Try for a moment, so that somebody who only asks `in_use` can't turn a search away."""
+    for _ in range(30):
+        if lock(fd):
+            return True
+        time.sleep(0.01)
+    return False
+
+
 class Journal:
     """The one writer of a run folder.
 
@@ -82,7 +98,7 @@ class Journal:
             )
         directory.mkdir(parents=True, exist_ok=True)
         self._file = path.open("ab+", buffering=0)
-        if not lock(self._file.fileno()):
+        if not _lock_for_writing(self._file.fileno()):
             self._file.close()
             raise FolderInUse(f"another search is running in {str(directory)!r}; wait for it or use another directory")
         self._failure: OSError | None = None

@@ -42,7 +42,7 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_drop_private_files)
 
 
-def lock(fd: int) -> bool:
+def lock(fd: int, shared: bool = False) -> bool:
     """Lock an open file without waiting; return False if it is locked already.
 
     Closing the file or the death of this process frees the lock. Readers are not blocked.
@@ -59,7 +59,7 @@ def lock(fd: int) -> bool:
         else:
             import fcntl
 
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):
         return False
     except OSError as error:

@@ -118,11 +118,11 @@ def tune(
         configs=configs,
         retrain=retrain,
         seed=seed,
-        directory=_new_folder_name() if directory is None else directory,
+        directory=new_folder_name() if directory is None else directory,
     ) as tuner:
         return runner.run(tuner)
 
 
-def _new_folder_name() -> Path:
+def new_folder_name() -> Path:
     """Sorts by time; the random tail keeps apart searches that start in the same second."""
     return Path("hyperasha_runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}")

@@ -41,6 +41,10 @@ class Fault(NamedTuple):
     traceback: str
 
 
+class Failed(Exception):
+    """``Failed(kind, message, text)`` fails a trial with that `Fault`, and no Python traceback."""
+
+
 class Ended(NamedTuple):
     """The objective is over. `retire` says that its process is unfit for another trial."""
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from brackets import Decision
 from brackets.values import plain
 from hyperasha import checkpoints
-from hyperasha.pools.base import Ended, Fatal, Fault, Message, Saved, Started, Task
+from hyperasha.pools.base import Ended, Failed, Fatal, Fault, Message, Saved, Started, Task
 from hyperasha.trial import InvalidConfig, Objective, Report, Save, StopTrial, Trial
 
 # A running trial saves once this many seconds have passed, and fifty times what its last save took.
@@ -19,7 +19,7 @@ SAVE_INTERVAL = 30.0
 _SAVE_SPACING = 50
 
 _OUT_OF_MEMORY = (
-    "outofmemory",
+    "memoryerror",
     "out of memory",
     "resourceexhausted",
     "resource_exhausted",
@@ -46,7 +46,7 @@ def execute(
     except checkpoints.DiskFull as error:
         return Fatal(OSError(str(error)))
     except BaseException as error:
-        if not isinstance(error, StopTrial):
+        if not isinstance(error, StopTrial | Failed):
             with contextlib.suppress(OSError, ValueError):  # the log may be full or closed
                 traceback.print_exc()
         # Once the trial has its verdict, an error in the objective's clean-up changes nothing.
@@ -56,17 +56,19 @@ def execute(
 
 
 def _fault(error: BaseException) -> Fault:
-    message = "".join(traceback.TracebackException.from_exception(error).format_exception_only()).strip()
-    if isinstance(error, InvalidConfig):
-        kind, message = "invalid_config", str(error)
-    elif isinstance(error, MemoryError) or any(sign in message.lower() for sign in _OUT_OF_MEMORY):
-        kind = "out_of_memory"
+    if isinstance(error, Failed):
+        fault = Fault(*error.args)
     else:
-        kind = "error"
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename == __file__:
-        frames = frames.tb_next
-    return Fault(kind, message, "".join(traceback.format_exception(type(error), error, frames)))
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code.co_filename == __file__:
+            frames = frames.tb_next
+        text = "".join(traceback.format_exception(type(error), error, frames))
+        if isinstance(error, InvalidConfig):
+            return Fault("invalid_config", str(error), text)
+        fault = Fault("error", "".join(traceback.format_exception_only(error)).strip(), text)
+    if isinstance(error, MemoryError) or any(sign in fault.message.lower() for sign in _OUT_OF_MEMORY):
+        return fault._replace(kind="out_of_memory")
+    return fault
 
 
 class _Run:
