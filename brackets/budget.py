@@ -15,9 +15,10 @@ class Budget:
         self.trials = math.inf  # the limit in trials
         self.claimed: float = 0  # used, plus the running trials' way to their next rungs
         self.expected: float = 0  # what the running trials will probably need beyond that
+        self.overdraft: float = 0  # one report for each worker but the winner's
         self.targets: dict[int, float] = {}  # the next rung of each running trial
         self._accounts: dict[int, tuple[float, float]] = {}
-        self._overshoot: float = 0  # the furthest that a report has landed past its rung
+        self.overshoot: float = 0  # the furthest that a report has landed past its rung
         self._most_running = 0
 
     @property
@@ -29,6 +30,11 @@ class Budget:
     def spare(self) -> float:
         """What is left once the running trials have had what they will probably need."""
         return self.left - self.expected
+
+    @property
+    def allowance(self) -> float:
+        """How far the winner may overdraw, since reports past their rungs eat into its reserve: one a worker."""
+        return max(self.overshoot * self._most_running, self.overdraft)
 
     def claim(self, run: Run) -> float:
         """What a run has used or been promised."""
@@ -43,7 +49,7 @@ class Budget:
 
         A running trial heads for `target` and is expected to reach `cost`; any other passes neither.
         """
-        self._overshoot = max(self._overshoot, run.resource - self.targets.pop(run.id, math.inf))
+        self.overshoot = max(self.overshoot, run.resource - self.targets.pop(run.id, math.inf))
         claim, beyond = max(run.resource, target), cost - target
         old_claim, old_beyond = self._accounts.get(run.id, (0, 0))
         self._accounts[run.id] = claim, beyond
@@ -62,6 +68,5 @@ class Budget:
         """
         to_finish = self.max_resource - start
         if rival is None or start >= rival:
-            # Reports past their rungs may have eaten into the reserve; a worker may exceed by one report.
-            return self.left + self._overshoot * self._most_running >= to_finish
-        return self.left - self._overshoot >= max(to_finish, target - start + self.max_resource - rival)
+            return self.left + self.allowance >= to_finish
+        return self.left - self.overshoot >= max(to_finish, target - start + self.max_resource - rival)

@@ -37,6 +37,7 @@ class BracketManager:
         self.allocator = Allocator(schedule, ladders)
         self.runs: dict[int, Run] = {}
         self.completed = 0
+        self.round = 0  # only a synchronous search has more than one
         self._unopposed: dict[int, list[Rung]] = {}
         tables: dict[tuple[int, float], Rung] = {}
         for ladder in ladders:
@@ -61,6 +62,8 @@ class BracketManager:
         for run in self.runs.values():
             self.allocator.trials[run.bracket] += 1
             self.completed += run.status is Status.COMPLETED
+            for level in run.judgments.keys() & self.ladders[run.bracket].rungs:
+                self.budget.overshoot = max(self.budget.overshoot, run.judgments[level].resource - level)
             if run.status is Status.PAUSED:
                 self._wait(run, self._last_rung(run))
             elif run.status is Status.RUNNING:
@@ -127,8 +130,10 @@ class BracketManager:
             return None
         run = min(stopped, key=lambda r: (-r.resource, self._last_rung(r).entries[r.id]))
         self.budget.claimed += run.resource
-        self._resume(run, Verdict.WILDCARD)
-        return Resumption(run, 0) if run.status is Status.RUNNING else self._second_chance()
+        if self._resume(run, Verdict.WILDCARD):
+            return Resumption(run, 0)
+        self.budget.claimed -= run.resource
+        return self._second_chance()
 
     def _resume(self, run: Run, verdict: Verdict) -> Resumption | None:
         resumable = run.status is Status.PAUSED

@@ -61,5 +61,7 @@ class Run:
         self.values: list[float] = []  # a sequence report counts here with its mean
         self.samples: dict[int, Sequence[float]] = {}  # sequence reports, by their place in `values`
         self.resource: float = 0
+        self.start: float = 0  # where it last saved itself, to go on from
+        self.round = 0  # of a synchronous search
         self.judgments: dict[float, Judgment] = {}
         self.due: float = 0  # reports below this resource need no decision

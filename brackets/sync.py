@@ -32,25 +32,24 @@ class SyncManager(BracketManager):
 
     def restore(self, runs: Iterable[Run], retrained: float) -> None:
         super().restore(runs, retrained)
-        everyone = list(self.runs.values())
-        this_round = everyone[(len(everyone) - 1) // self._full_size * self._full_size :]
+        self.round = max((run.round for run in self.runs.values()), default=0)
+        this_round = [run for run in self.runs.values() if run.round == self.round]
         self.round_size = len(this_round)
         self._cohorts = Counter(run.bracket for run in this_round)
         self._claimed_before = self.budget.claimed - sum(self.budget.claim(run) for run in this_round)
         decided = (*PASSING, Verdict.STOPPED)
         self._halving = any(j.verdict in decided for run in this_round for j in run.judgments.values())
         self._find_alone([run for run in this_round if run.status in (Status.RUNNING, Status.PAUSED)])
+        self._promoted = deque(sorted(self._promoted, key=self._merit))
 
     def promotion(self) -> Resumption | None:
         while self._promoted:
             run = self._promoted.popleft()
-            start = run.resource if self.resumable else 0
-            self.budget.claimed += run.resource - start
-            if self._affords(run):
+            if self._affords(run) or self._sends_alone(run):
+                self.budget.claimed += run.resource - run.start
                 run.status = Status.RUNNING
                 self._book(run)
-                return Resumption(run, start)
-            self.budget.claimed -= run.resource - start
+                return Resumption(run, run.start)
             self._record(run, self._last_rung(run), Verdict.UNAFFORDABLE)
             self.end(run, Status.STOPPED)
         if self.round_size and not (self.budget.targets or self._arrived or self.has_room()):
@@ -64,12 +63,17 @@ class SyncManager(BracketManager):
             return False
         if self.schedule.needs_first_report and not self.report_step:
             return False
-        cohorts = self._cohorts + Counter([self.allocator.pick()])
+        bracket = self.allocator.pick()
+        cohorts = self._cohorts + Counter([bracket])
         cost = sum(self._price(self.ladders[bracket], size) for bracket, size in cohorts.items())
+        needed = self.max_resource
         if not self.round_size:
             cost = self.max_resource
+        elif not self.resumable:  # its first stretch comes on top of the winner's training, wherever it is routed
+            firsts = [self.ladders[i].rungs[0] for i in (bracket, *dict(self.allocator.routes))]
+            needed += max(first if first < self.max_resource else 0 for first in firsts)
         # The ledger is the last word where the price is wrong, as with uneven reports.
-        return (self._claimed_before + cost) * REACH <= self.budget.limit and self.budget.left > 0
+        return (self._claimed_before + cost) * REACH <= self.budget.limit and self.budget.left >= needed
 
     @property
     def expects_trials(self) -> bool:
@@ -102,7 +106,7 @@ class SyncManager(BracketManager):
             losses = {r.id: self._last_rung(r).entries[r.id][0] for r in arrived if r.bracket == bracket}
             survivors += [self.runs[t] for t in sync_rule(losses, ladder.eta, self.schedule.ties == "keep")]
         self._find_alone(survivors)
-        for run in survivors:
+        for run in sorted(survivors, key=self._merit):
             rung = self._last_rung(run)
             self._record(run, rung, Verdict.PROMOTED)
             run.status = Status.RUNNING
@@ -126,6 +130,23 @@ class SyncManager(BracketManager):
         self._arrived.append(run)
         return Verdict.PAUSED
 
+    def _affords(self, run: Run, ahead: int = 0) -> bool:
+        """Whether a promoted trial can reach its next rung, and then the end."""
+        target = self.ladders[run.bracket].rungs[self._step(run, ahead)]
+        again = target if target < self.max_resource and not run.start else 0
+        return self.budget.left >= self.max_resource - run.start + again
+
+    def _sends_alone(self, run: Run) -> bool:
+        """Where the round was priced too low, its leader skips the barriers, so that the search has a winner."""
+        if self.completed or self.budget.targets or self._arrived:
+            return False
+        self._alone.add(run.id)
+        return self.budget.left + self.budget.allowance >= self.max_resource - run.start
+
+    def _merit(self, run: Run) -> tuple[float, float, int]:
+        rung = self._last_rung(run)
+        return -rung.level, rung.entries[run.id][0], run.id
+
     def _step(self, run: Run, ahead: int) -> int:
         return -1 if run.id in self._alone else super()._step(run, ahead)
 
@@ -138,6 +159,7 @@ class SyncManager(BracketManager):
 
     def _next_round(self) -> None:
         self.round_size, self._halving, self._claimed_before = 0, False, self.budget.claimed
+        self.round += 1
         self._cohorts.clear()
 
     def _price(self, ladder: Ladder, size: int) -> float:

@@ -64,7 +64,7 @@ class Codec:
             return [self.decode(item) for item in data]
         if type(data) is not dict:
             return data
-        match data:
+        match data if next(iter(data), "").startswith("$") else None:
             case {"$float": text}:
                 return float(text)
             case {"$tuple": items}:
@@ -86,6 +86,13 @@ def name_of(value: Any) -> str:
     if isinstance(value, set | frozenset):
         return "{" + ", ".join(sorted(map(name_of, value)))[:200] + "}"
     return " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())[:200]
+
+
+def detached(value: Any) -> Any:
+    """A copy of nested lists and dicts, so that a caller who changes it changes no other. Objects are shared."""
+    if type(value) is dict:
+        return {key: detached(item) if type(item) in (list, dict) else item for key, item in value.items()}
+    return [detached(item) for item in value] if type(value) is list else value
 
 
 def holds_opaque(value: Any) -> bool:

@@ -3,12 +3,14 @@
 from collections import Counter
 
 from brackets import Status
-from hyperasha.history import Entry, History
+from hyperasha.entries import Entry
+from hyperasha.history import History
 from hyperasha.records import FailureKind, Phase
 
 FIRST_FAILURES = 8
 FIRST_REJECTIONS = 50  # an objective may rightly reject most of its space
 FAILURES_IN_A_ROW = 200  # failures use no budget, so something must end a search that has broken midway
+REJECTIONS_IN_A_ROW = 5000
 
 
 class SearchFailed(RuntimeError):
@@ -25,15 +27,21 @@ class Breaker:
         self._history = history
         self._first = len(history.trials)
         self._streak: list[Entry] = []
+        self._faults = 0  # those of the streak that are no rejections
         self.tripped = False
 
     def note(self, entry: Entry) -> None:
         """Take note of a run that has left its worker."""
-        if entry.status is not Status.FAILED or entry.phase is not Phase.SEARCH:
+        if self.tripped:
+            return
+        if entry.failure is None or entry.phase is not Phase.SEARCH:
             self._streak.clear()
+            self._faults = 0
             return
         self._streak.append(entry)
-        self.tripped |= len(self._streak) >= FAILURES_IN_A_ROW or self._start_failed()
+        self._faults += entry.failure.kind is not FailureKind.INVALID_CONFIG
+        too_long = self._faults >= FAILURES_IN_A_ROW or len(self._streak) >= REJECTIONS_IN_A_ROW
+        self.tripped = too_long or self._start_failed()
 
     def _start_failed(self) -> bool:
         history = self._history

@@ -1,17 +1,20 @@
 """The retraining phase: the shortlist on shared seeds, then the winner on test seeds."""
 
+from collections.abc import Callable
+
 from brackets import Status
 from brackets.race import Losses, ranking
-from hyperasha.history import Entry, Finals, History
+from hyperasha.entries import Entry, Finals
+from hyperasha.history import History
 from hyperasha.records import Phase
 from hyperasha.seeds import Seeds
 
 
 def finalists(history: History, top: int) -> list[int]:
-    """The best `top` trials. The winner of an earlier retraining always defends its title."""
+    """The best `top` trials. Where there is a contest, the winner of an earlier retraining defends its title."""
     ids = [entry.id for entry in history.ranked(history.trials)[:top]]
     holder = history.finals.ranking[0] if history.finals and history.finals.ranking else history.titleholder
-    return ids if holder is None or holder in ids else [*ids[: top - 1], holder]
+    return ids if holder is None or holder in ids or top == 1 else [*ids[: top - 1], holder]
 
 
 def losses(finals: Finals, sign: int) -> list[Losses]:
@@ -23,24 +26,38 @@ def losses(finals: Finals, sign: int) -> list[Losses]:
     return table
 
 
-def next_run(history: History, finals: Finals, time: float) -> Entry | None:
-    """Start the next retraining or test run, if one can start now."""
+def ranking_so_far(finals: Finals, sign: int) -> list[int]:
+    """The finalists of an unfinished race, best first. Those still in it compare on the seeds that all have had."""
+    table, ids = losses(finals, sign), list(finals.runs)
+    wanted = finals.race.wanted(table)
+    heat = max(wanted, default=0)
+    shared = min((len(own) for own, count in zip(table, wanted, strict=True) if count == heat), default=0)
+    order = ranking([own[:shared] if count == heat else own for own, count in zip(table, wanted, strict=True)])
+    return [ids[i] for i in sorted(order, key=lambda i: wanted[i] < heat)]
+
+
+def next_run(history: History, finals: Finals, time: float, affords: Callable[[int], bool]) -> Entry | None:
+    """Start the next retraining or test run, if one can start now.
+
+    `affords(n)` says whether the budget has room for one more run and `n` after it. It fails only where
+    reports land past `max_resource`, and then the race ends early, so that the test seeds are saved.
+    """
     if finals.ranking is None:
         table, ids = losses(finals, history.sign), list(finals.runs)
         wanted = finals.race.wanted(table)
         # Seed by seed, so that an interrupted retraining still compares like with like.
         short = [trial for trial, count in zip(ids, wanted, strict=True) if len(finals.runs[trial]) < count]
-        if short:
+        if short and affords(finals.test_seeds):
             trial = min(short, key=lambda trial: len(finals.runs[trial]))
             return _start(history, finals, trial, Phase.RETRAIN, len(finals.runs[trial]), time)
-        if any(len(own) < count for own, count in zip(table, wanted, strict=True)):
+        if any(len(own) < len(runs) for own, runs in zip(table, finals.runs.values(), strict=True)):
             return None
-        history.rank_finals([ids[i] for i in ranking(table)])
-    if finals.ranking and len(finals.tests) < finals.test_seeds:
+        history.rank_finals(finals, ranking_so_far(finals, history.sign) if short else [ids[i] for i in ranking(table)])
+    if finals.ranking and len(finals.tests) < finals.test_seeds and affords(0):
         return _start(history, finals, finals.ranking[0], Phase.TEST, len(finals.tests), time)
     return None
 
 
 def _start(history: History, finals: Finals, trial: int, phase: Phase, index: int, time: float) -> Entry:
     seed = Seeds(history.header["seed"]).get(phase, finals.first_seed + index)
-    return history.add(history.entries[trial].config, seed, 0, time, phase, trial)
+    return history.add_final(finals, trial, seed, phase, time)

@@ -2,12 +2,14 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from brackets.checks import number, positive, whole
 
@@ -148,7 +150,9 @@ class Choice(Parameter):
         given: Any = self.options
         if isinstance(given, str | bytes | Set) or not isinstance(given, Iterable):
             raise TypeError(f"options must be a list, got {given!r}")
-        object.__setattr__(self, "options", tuple(given.tolist() if hasattr(given, "tolist") else given))
+        listed = given.tolist() if hasattr(given, "tolist") else given
+        # The journal gives numpy scalars back as Python's, and a resumed trial must get what it had.
+        object.__setattr__(self, "options", tuple(o.item() if isinstance(o, np.generic) else o for o in listed))
         if not self.options:
             raise ValueError(f"options must hold at least one value, got {given!r}")
         if any(isinstance(option, Parameter) for option in self.options):
@@ -159,8 +163,8 @@ class Choice(Parameter):
         return len(self.options)
 
     @cached_property
-    def _places(self) -> dict[int, int]:
-        return {id(option): i for i, option in reversed(list(enumerate(self.options)))}
+    def _places(self) -> dict[Hashable, int]:
+        return {_identity(option): i for i, option in reversed(list(enumerate(self.options)))}
 
     def __getstate__(self) -> dict[str, Any]:
         return {"options": self.options, "when": self.when}  # a copy's options have other ids
@@ -172,7 +176,7 @@ class Choice(Parameter):
         return self.options[index]
 
     def locate(self, value: Any) -> float:
-        index = self._places.get(id(value))
+        index = self._places.get(_identity(value))
         if index is None:
             equal = [i for i, option in enumerate(self.options) if same(option, value)]
             if not equal:
@@ -222,10 +226,20 @@ class Distribution(Parameter):
         }
 
 
+def _identity(value: Any) -> Hashable:
+    return (type(value), value) if type(value) in (str, int, float) else id(value)
+
+
 def same(a: Any, b: Any) -> bool:
     """Equality that is safe for arrays, whose `==` is no truth value."""
     if a is b:
         return True
+    if type(a) is type(b) and type(a) in (list, tuple):
+        return len(a) == len(b) and all(map(same, a, b))
+    if type(a) is type(b) is dict:
+        return a.keys() == b.keys() and all(same(item, b[key]) for key, item in a.items())
+    if isinstance(a, float) and isinstance(b, float) and math.isnan(a):
+        return math.isnan(b)
     return not (getattr(a, "ndim", 0) or getattr(b, "ndim", 0)) and bool(a == b)
 
 

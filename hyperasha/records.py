@@ -44,6 +44,9 @@ class Job:
 
     Each retraining and test run has a `trial` id of its own, and no `bracket`. `rungs` is the
     trial's whole ladder. `attempt` counts the trial's earlier jobs, which tells a late report apart.
+
+    `start` is where the trial saved at its last pause, or 0. `reached` is its latest report, which is
+    further on if it was interrupted or could not save: any checkpoint up to there will do.
     """
 
     trial: int
@@ -54,6 +57,7 @@ class Job:
     phase: Phase = Phase.SEARCH
     rungs: tuple[float, ...] = ()
     attempt: int = 0
+    reached: float = 0
 
 
 class Observation(NamedTuple):

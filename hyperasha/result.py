@@ -25,7 +25,9 @@ from hyperasha.space import Space
 
 if TYPE_CHECKING:
     import pandas
+    from plotly.graph_objects import Figure
 
+    from hyperasha.diagnosis import Diagnosis
     from hyperasha.trial import Trial
 
 
@@ -168,6 +170,35 @@ class Result:
         from hyperasha.export import to_pandas
 
         return to_pandas(self, table)
+
+    def diagnose(self) -> "Diagnosis":
+        """Whether to believe this search and what to change next time, as findings, the most serious first."""
+        from hyperasha.diagnosis import diagnose
+
+        return diagnose(self)
+
+    def report(self, path: str | os.PathLike[str]) -> Path:
+        """Write one HTML file that opens offline, and return its path. It needs the plot extra."""
+        from hyperasha.report.page import write
+
+        return write(self, path)
+
+    def plot(self, name: str) -> "Figure":
+        """A plotly figure: "progress", "finalists", "curves", "parameters", "survival", "shares" or "timeline"."""
+        from hyperasha.report.figures import figure
+
+        return figure(self, name)
+
+    def plots(self) -> dict[str, "Figure"]:
+        """Every figure of `plot`, by name."""
+        from hyperasha.report.figures import figures
+
+        return figures(self)
+
+    def _repr_html_(self) -> str:
+        from hyperasha.report.markup import notebook
+
+        return notebook(self)
 
     def __str__(self) -> str:
         from hyperasha.summary import summary

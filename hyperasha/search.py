@@ -6,10 +6,12 @@ from collections.abc import Container
 from brackets import Schedule, Status
 from brackets.manager import BracketManager
 from brackets.sync import SyncManager
-from hyperasha.history import Entry, History
+from hyperasha.entries import Entry
+from hyperasha.history import History
 from hyperasha.records import Phase
 from hyperasha.samplers.source import ConfigSource
 from hyperasha.seeds import Seeds
+from hyperasha.space import Config
 
 
 class Search:
@@ -25,7 +27,7 @@ class Search:
         self._published = 0
         for entry in history.trials:
             source.view.add(entry.id, entry.config)
-        source.skip_tried()
+        source.skip_tried(history.codec)
         source.view.observations = [] if schedule.promotion == "sync" else history.observations
         if not history.ladders:
             history.set_ladders(schedule.ladders(self._max_resource))
@@ -48,10 +50,12 @@ class Search:
     def next(self, time: float, closing: bool) -> tuple[Entry, float] | None:
         """A trial to run and the resource that it starts from. When `closing`, no new one."""
         history, manager = self._history, self.manager
+        manager.budget.overdraft = history.overdraft(busy=1)
         if closing:
             manager.budget.trials = len(history.trials)
         for _ in range(2):  # a synchronous barrier may end a round, after which new trials can start
             found = manager.promotion()
+            history.log_decisions(time)
             wanted = len(history.trials) < manager.budget.trials
             if not found and wanted and manager.has_room() and (entry := self._new_trial(time)):
                 return entry, 0
@@ -62,6 +66,14 @@ class Search:
                 history.resume(entry, found.start, time)
                 return entry, found.start
         return None
+
+    def judge(self, entry: Entry, score: float, resumable: bool) -> None:
+        """Judge a trial's latest report."""
+        if not self.manager.completed:
+            self.manager.budget.overdraft = self._history.overdraft(busy=1)
+        self.manager.judge(entry, score, resumable)
+        if entry.status is Status.PAUSED:
+            entry.start = entry.resource if resumable else 0
 
     def _new_trial(self, time: float) -> Entry | None:
         history, manager, view = self._history, self.manager, self._source.view
@@ -78,10 +90,17 @@ class Search:
             self._most_trials = manager.budget.trials = len(history.trials)
             return None
         seed = self._seeds.get(Phase.SEARCH, len(history.trials))
-        entry = history.add(config, seed, manager.assign(config), time, Phase.SEARCH, None)
+        entry = history.add_trial(config, seed, self._bracket_for(config), manager.round, time)
         view.add(entry.id, config)
         manager.start(entry)
         return entry
+
+    def _bracket_for(self, config: Config) -> int:
+        """Until the ladders are settled, any grace period but the shortest may turn out a full training long."""
+        blind = self._schedule.needs_first_report and not self._history.first_report
+        if blind and self.manager.budget.left < (len(self.manager.budget.targets) + 1) * self._max_resource:
+            return 0
+        return self.manager.assign(config)
 
     def _restored_manager(self) -> BracketManager:
         history = self._history

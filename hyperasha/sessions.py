@@ -9,10 +9,11 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 
 from brackets import Retrain, Status
-from hyperasha import finals, journal
+from hyperasha import finals
 from hyperasha.history import History
 from hyperasha.journal import Event, Journal
 from hyperasha.plan import check_affordable
+from hyperasha.replay import replay
 from hyperasha.settings import Limits, differences
 
 
@@ -22,9 +23,10 @@ def opening(history: History) -> Iterator[None]:
     if history.directory is None:
         yield
         return
-    writer = history.journal = Journal(history.directory)
+    writer = Journal(history.directory)
     try:
-        writer.cut(journal.read(history.directory, history.apply))
+        writer.cut(replay(history.directory, history))
+        history.journal = writer
         yield
     except BaseException:
         writer.close()
@@ -35,7 +37,7 @@ def begin_search(history: History, definition: Event, limits: Limits) -> None:
     """Start a search, or go on with the recorded one if its definition is the same."""
     if not history.header:
         history.begin({"seed": secrets.randbits(32)} | definition)
-    elif changes := differences({key: history.header[key] for key in definition}, definition):
+    elif changes := differences({key: history.header.get(key) for key in definition}, definition):
         raise ValueError(
             f"directory {str(history.directory)!r} holds a different search: {'; '.join(changes)}. "
             "Use the earlier settings to resume it, or another directory."
@@ -44,6 +46,8 @@ def begin_search(history: History, definition: Event, limits: Limits) -> None:
     if extended and (history.finals or asdict(limits)["retrain"] != history.limits["retrain"]):
         check_affordable(limits, history.header["max_resource"], history.used)
         history.reopen_search()
+    elif history.finals and history.statuses[Status.RUNNING] and history.time < (limits.timeout or math.inf):
+        history.reopen_search()  # it was interrupted, and `Result.retrain` came in between
     history.open_session(asdict(limits), _now())
 
 

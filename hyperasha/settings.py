@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from brackets import Retrain, Schedule
-from brackets.checks import positive, whole
+from brackets.checks import one_of, positive, whole
 from brackets.scores import Custom, Score
 from hyperasha.codec import Codec, name_of
 from hyperasha.journal import Event
@@ -45,18 +45,27 @@ def codec_for(space: Space, configs: list[Config]) -> Codec:
     return Codec([choices, configs])
 
 
-def describe(space: Space, schedule: Schedule, score: Score, codec: Codec) -> Event:
-    """The parts of a search's definition that are objects, as JSON data."""
+def definition(
+    space: Space, mode: str, max_resource: float, schedule: Schedule, score: Score, seed: int | None, codec: Codec
+) -> Event:
+    """Check the settings that a resume may not change, and give them as JSON data."""
+    mode, max_resource = one_of("mode", mode, ["min", "max"]), positive("max_resource", max_resource)
+    if not isinstance(schedule, Schedule):
+        raise TypeError(f"schedule must be a Schedule(...), got {schedule!r}")
+    schedule.ladders(max_resource)
     plan = {field.name: getattr(schedule, field.name) for field in fields(schedule)}
     if schedule.listed:
         plan["brackets"] = [vars(bracket) | {"when": bracket.when is not None} for bracket in schedule.listed]
     return {
+        **({} if seed is None else {"seed": whole("seed", seed, 0)}),
+        "mode": mode,
+        "max_resource": max_resource,
         "space": codec.encode(space.describe()),
         "constraint": space.constraint is not None,
         "schedule": plan,
         "score": {"name": "function", "function": name_of(score.function)}
         if isinstance(score, Custom)
-        else {"name": type(score).__name__, **vars(score)},
+        else {"name": type(score).__name__, **codec.encode(vars(score))},
     }
 
 

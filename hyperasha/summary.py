@@ -1,4 +1,4 @@
-"""`print(result)`: the winner, the shortlist and the rung tables as plain text."""
+"""`print(result)`: the winner, the important findings, the shortlist and the rung tables as plain text."""
 
 import math
 from collections import Counter
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 def summary(result: "Result") -> str:
     """The whole printed result."""
-    parts = [headline(result), _shortlist(result), _totals(result), _rung_tables(result)]
+    findings = list(map(str, result.diagnose().important))
+    parts = [headline(result), findings, _shortlist(result), totals(result), _rung_tables(result)]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
@@ -78,7 +79,8 @@ def headline(result: "Result") -> list[str]:
     return lines
 
 
-def _shortlist(result: "Result") -> list[str]:
+def shortlist_table(result: "Result") -> tuple[list[str], list[tuple[object, ...]]]:
+    """The header and rows of the finalists on their retraining seeds, or else of the best trials."""
     rows: list[tuple[object, ...]]
     if any(finalist.runs for finalist in result.finalists):
         header = ["trial", "mean", "95% interval", "seeds", "failed", "in search", "config"]
@@ -94,12 +96,20 @@ def _shortlist(result: "Result") -> list[str]:
             )
             for f in result.finalists
         ]
-        return ["Shortlist, retrained on shared seeds", *table(header, rows, 1)]
+        return header, rows
     rows = [(t.id, number(t.score), number(t.resource), t.status, config_text(t.config)) for t in result.shortlist()]
-    return ["Shortlist", *table(["trial", "score", "resource", "status", "config"], rows, 2)] if rows else []
+    return ["trial", "score", "resource", "status", "config"], rows
 
 
-def _totals(result: "Result") -> list[str]:
+def _shortlist(result: "Result") -> list[str]:
+    header, rows = shortlist_table(result)
+    if "seeds" in header:
+        return ["Shortlist, retrained on shared seeds", *table(header, rows, 1)]
+    return ["Shortlist", *table(header, rows, 2)] if rows else []
+
+
+def totals(result: "Result") -> list[str]:
+    """The counts of trials and failures, and the resource used."""
     statuses = Counter(trial.status for trial in result.trials)
     counts = ", ".join(f"{statuses[status]} {status}" for status in Status if statuses[status])
     budget = result.settings.get("budget")

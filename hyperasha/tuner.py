@@ -11,21 +11,24 @@ from typing import Any, Self, TypeGuard
 import numpy as np
 
 from brackets import Decision, Last, Retrain, Schedule, Status, TailMean
-from brackets.checks import one_of, positive, whole
+from brackets.checks import one_of
 from brackets.ladder import REACH
 from brackets.scores import Score, as_score
 from brackets.values import plain, plain_resource
 from hyperasha import finals, sessions, settings
+from hyperasha.codec import detached
+from hyperasha.entries import Entry
 from hyperasha.failures import Breaker
-from hyperasha.history import Entry, History
+from hyperasha.history import History
 from hyperasha.plan import Plan, check_affordable
-from hyperasha.records import BracketStanding, Failure, FailureKind, Job, Phase, Standing
+from hyperasha.records import Failure, FailureKind, Job, Phase, Standing
 from hyperasha.result import Result
 from hyperasha.samplers import Sampler, SearchView
 from hyperasha.samplers.source import ConfigSource, checked_configs, make_sampler
 from hyperasha.search import Search
 from hyperasha.settings import Limits
 from hyperasha.space import Space
+from hyperasha.standing import Scoreboard
 
 KEPT_LEADERS = 10
 
@@ -75,34 +78,24 @@ class Tuner:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         space = space if isinstance(space, Space) else Space(space)
-        mode = one_of("mode", mode, ["min", "max"])
-        max_resource = positive("max_resource", max_resource)
-        if not isinstance(schedule, Schedule):
-            raise TypeError(f"schedule must be a Schedule(...), got {schedule!r}")
-        schedule.ladders(max_resource)
         limits, score = Limits(budget, n_trials, timeout, retrain), as_score(score)
-        check_affordable(limits, max_resource)
         given = checked_configs(configs, space)
-        trial_run = SearchView(space, mode, max_resource, np.random.default_rng(0))
-        ConfigSource(trial_run, make_sampler(sampler, space, 0), given).check_feasible()
         codec = settings.codec_for(space, given)
-        definition = {
-            "mode": mode,
-            "max_resource": max_resource,
-            **settings.describe(space, schedule, score, codec),
-        }
-        if seed is not None:
-            definition["seed"] = whole("seed", seed, 0)
+        definition = settings.definition(space, mode, max_resource, schedule, score, seed, codec)
+        check_affordable(limits, definition["max_resource"])
         if not isinstance(directory, str | os.PathLike | None):
             raise TypeError(f"directory must be a path, got {directory!r}")
 
+        def source(seed: int) -> ConfigSource:
+            view = SearchView(space, mode, definition["max_resource"], np.random.default_rng([seed, 1]))
+            return ConfigSource(view, make_sampler(sampler, space, seed), given)
+
+        source(0).check_feasible()  # before the folder is touched, and so before the seed is known
         history = History(codec, score, None if directory is None else Path(directory).expanduser().absolute())
         with sessions.opening(history):
             sessions.begin_search(history, definition, limits)
-            recorded = history.header["seed"]
-            view = SearchView(space, mode, max_resource, np.random.default_rng([recorded, 1, len(history.entries)]))
-            source = ConfigSource(view, make_sampler(sampler, space, recorded), given)
-            self._take_over(history, limits, Search(history, schedule, source, limits.n_trials), clock)
+            search = Search(history, schedule, source(history.header["seed"]), limits.n_trials)
+            self._take_over(history, limits, search, clock)
 
     @classmethod
     def for_retraining(cls, source: History, retrain: Retrain) -> Self:
@@ -121,7 +114,6 @@ class Tuner:
         self._history = history
         self._limits = limits
         self._search = search
-        self._sign = history.sign
         self._score = history.score or Last()
         self._clock = clock
         self._epoch = clock() - history.time
@@ -129,7 +121,7 @@ class Tuner:
         self._breaker = Breaker(history)
         self._running: dict[int, Entry] = {}
         self._ready: deque[Job] = deque()
-        self._leader = next(iter(history.ranked(history.trials)), None)
+        self._scoreboard = Scoreboard(history)
         self._cap = limits.budget if limits.budget and limits.budget < self.max_resource * REACH else math.inf
         current = history.finals.entries if history.finals else history.trials
         self._interrupted = deque(entry for entry in current if entry.status is Status.RUNNING)
@@ -171,16 +163,25 @@ class Tuner:
             race = None if self._running else self._plan.final_race()
             if race and self._limits.retrain and (shortlist := finals.finalists(history, race.top)):
                 history.open_finals(shortlist, race, self._limits.retrain.test_seeds)
-        run = finals.next_run(history, history.finals, now) if history.finals else None
+        run = finals.next_run(history, history.finals, now, self._affords) if history.finals else None
         return self._job(run, 0) if run else None
 
+    def _affords(self, later: int) -> bool:
+        """Whether the budget has room for one more retraining run now, and for `later` ones after it."""
+        history, running = self._history, self._running.values()
+        needed = self.max_resource + sum(self.max_resource - e.resource for e in running) + later * self._plan.price
+        limit = (self._limits.budget or math.inf) + history.overdraft(busy=len(running) + 1)
+        return (history.used + needed) * REACH <= limit
+
     def _job(self, entry: Entry, start: float) -> Job:
-        config = dict(entry.config)
+        bracket: int | None = None
+        rungs: tuple[float, ...] = (self.max_resource,)
         if self._search and entry.phase is Phase.SEARCH:
-            rungs = self._search.rungs(entry)
-            return Job(entry.id, config, entry.seed, entry.bracket, start, entry.phase, rungs, entry.attempt)
-        entry.due = self.max_resource * REACH
-        return Job(entry.id, config, entry.seed, None, start, entry.phase, (self.max_resource,), entry.attempt)
+            bracket, rungs = entry.bracket, self._search.rungs(entry)
+        else:
+            entry.due = self.max_resource * REACH
+        config = detached(entry.config)
+        return Job(entry.id, config, entry.seed, bracket, start, entry.phase, rungs, entry.attempt, entry.resource)
 
     # Telling
 
@@ -207,7 +208,7 @@ class Tuner:
             return Decision.CONTINUE
         history, value = self._history, plain(value)
         if not _finite(value):
-            history.charge(entry, resource, self.elapsed)
+            history.advance(entry, resource)
             self._fail(entry, Failure(FailureKind.NON_FINITE, f"reported {value!r:.80} at resource {resource}"))
             return Decision.STOP
         if not history.first_report and resource and self._search:
@@ -240,7 +241,7 @@ class Tuner:
 
     def fail(self, job: Job, kind: str, message: str = "", traceback: str = "") -> None:
         """Say that a job failed, or that its save after PAUSE did. `kind` is one of `FailureKind`."""
-        failure = Failure(FailureKind(one_of("kind", kind, map(str, FailureKind))), str(message), traceback)
+        failure = Failure(FailureKind(one_of("kind", kind, map(str, FailureKind))), str(message), str(traceback))
         if entry := self._live(job):
             self._fail(entry, failure)
         elif self._search and (paused := self._history.entries[job.trial]).paused_by(job.attempt):
@@ -271,7 +272,7 @@ class Tuner:
         if (score := self._scored(entry)) is None:
             return
         if self._search and entry.phase is Phase.SEARCH:
-            self._search.manager.judge(entry, score, resumable)
+            self._search.judge(entry, score, resumable)
             if entry.status is Status.RUNNING and entry.resource >= self._cap:
                 self._search.manager.end(entry, Status.STOPPED)
         else:
@@ -281,7 +282,7 @@ class Tuner:
         """Score a run now. A score that is no finite number fails it."""
         # Smoothing trades noise for lag, which helps to choose but would bias an estimate.
         score = Last() if entry.phase is Phase.TEST and isinstance(self._score, TailMean) else self._score
-        entry.score = score.of(entry, self._sign)
+        entry.score = score.of(entry, self._history.sign)
         if not math.isfinite(entry.score):
             self._mark_failed(entry, Failure(FailureKind.NON_FINITE, f"its score is {entry.score}"))
         return entry.score
@@ -311,11 +312,8 @@ class Tuner:
             return
         self._running.pop(entry.id, None)
         self._breaker.note(entry)
-        leader = self._leader
-        if entry.phase is Phase.SEARCH and (
-            not leader or entry.status is Status.COMPLETED or leader.status is not Status.COMPLETED
-        ):
-            self._leader = next(iter(self._history.ranked([entry, leader or entry])), None)
+        if entry.phase is Phase.SEARCH:
+            self._scoreboard.note(entry)
         if entry.resource > self._plan.price:
             self._plan.price = entry.resource
             self._share_budget()
@@ -328,35 +326,13 @@ class Tuner:
 
     def result(self) -> Result:
         """A snapshot of the search."""
-        self._history.time = max(self._history.time, self.elapsed) if self._running else self._history.time
+        if self._running:
+            self._history.time = max(self._history.time, self.elapsed)
         return Result(self._history)
 
     def standing(self) -> Standing:
         """A summary whose cost doesn't grow with the search."""
-        history, last = self._history, self._history.finals
-        phase = Phase.SEARCH if not last else Phase.TEST if last.ranking else Phase.RETRAIN
-        leaders = history.ranked(e for e in (self._leader, *self._running.values()) if e and e.phase is Phase.SEARCH)
-        if last and last.ranking:
-            leaders = [history.entries[last.ranking[0]]]
-        brackets = []
-        if self._search:
-            manager = self._search.manager
-            for i, ladder in enumerate(history.ladders):
-                running = [e for e in self._running.values() if e.bracket == i and e.phase is Phase.SEARCH]
-                used = manager.allocator.load[i] - sum(manager.budget.ahead(e) for e in running)
-                brackets.append(BracketStanding(ladder.rungs[0], manager.allocator.trials[i], len(running), used))
-        leader = history.record(leaders[0]) if leaders else None
-        limits, statuses = self._limits, dict(+history.statuses)
-        return Standing(
-            history.used,
-            limits.budget,
-            len(history.trials),
-            limits.n_trials,
-            phase,
-            statuses,
-            leader,
-            brackets,
-        )
+        return self._scoreboard.standing(self._running.values(), self._search.manager if self._search else None)
 
     def keep(self, limit: int) -> set[int]:
         """The runs whose checkpoints must stay: the running, the shortlist, and `limit` that are only paused.

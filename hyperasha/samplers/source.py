@@ -1,11 +1,12 @@
 """The stream of new configurations: the given ones first, then the sampler's, never invalid and never repeated."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from brackets.checks import one_of
-from hyperasha.parameters import same
+from hyperasha.codec import Codec
 from hyperasha.samplers.base import Sampler, SearchView
 from hyperasha.samplers.model import ModelSampler
 from hyperasha.samplers.simple import GridSampler, RandomSampler, SobolSampler
@@ -14,6 +15,7 @@ from hyperasha.space import Config, Space
 SAMPLER_TRIES = 50
 RANDOM_TRIES = 100_000
 LARGEST_GRID = 10_000_000
+_STRIDE = 0x9E3779B97F4A7C15F39CC0605CEDC835  # 2**128 over the golden ratio, as in numpy's PCG64.jumped
 
 
 def checked_configs(configs: object, space: Space) -> list[Config]:
@@ -60,17 +62,30 @@ class ConfigSource:
         self._sampler = sampler
         self._queue = deque(configs)
         self._leftovers = view.space.grid()
+        self._origin = view.rng.bit_generator.state
 
-    def skip_tried(self) -> None:
-        """Take from the queue the given configurations that earlier sessions started."""
-        unclaimed = list(self.view.configs.values())
+    def skip_tried(self, codec: Codec) -> None:
+        """Take from the queue the given configurations that earlier sessions started, one trial for each."""
+
+        def key(config: Config, names: tuple[str, ...]) -> str:
+            return repr(codec.encode([config[name] for name in names if name in config]))
+
+        unclaimed = dict(self.view.configs)
+        indexes: dict[tuple[str, ...], dict[str, deque[int]]] = {}
         queue: deque[Config] = deque()
         for given in self._queue:
-            match = next((i for i, tried in enumerate(unclaimed) if _extends(tried, given)), None)
-            if match is None:
-                queue.append(given)
+            names = tuple(sorted(given))
+            if names not in indexes:
+                indexes[names] = defaultdict(deque)
+                for trial, config in unclaimed.items():
+                    indexes[names][key(config, names)].append(trial)
+            matches = indexes[names][key(given, names)]
+            while matches and matches[0] not in unclaimed:
+                matches.popleft()
+            if matches:
+                del unclaimed[matches.popleft()]
             else:
-                del unclaimed[match]
+                queue.append(given)
         self._queue = queue
 
     def check_feasible(self) -> None:
@@ -81,6 +96,7 @@ class ConfigSource:
 
     def next(self) -> Config | None:
         """The next configuration, or None if there are no more."""
+        self._wind(len(self.view.configs))
         while self._queue:
             given = self._queue.popleft()
             if not self._space.params:
@@ -104,6 +120,12 @@ class ConfigSource:
                 return config
         return self._any_new()
 
+    def _wind(self, trial: int) -> None:
+        """Give each trial its own stretch of random numbers, so that a resume changes no configuration."""
+        bits: Any = self.view.rng.bit_generator
+        bits.state = self._origin
+        bits.advance(trial * _STRIDE % 2**128)
+
     def _any_new(self) -> Config | None:
         finite = self._space.size <= LARGEST_GRID
         config = self._random({}, 10 * SAMPLER_TRIES if finite else RANDOM_TRIES)
@@ -114,14 +136,12 @@ class ConfigSource:
     def _random(self, given: Config, tries: int = 1000) -> Config | None:
         for _ in range(tries):
             config = self._filled(given)
-            # A whole configuration that the user lists twice is meant twice, unless the space is finite.
-            if self.view.is_new(config) or (given.keys() == config.keys() and self._space.size == math.inf):
+            if given.keys() == config.keys():
+                # A whole configuration that the user lists twice is meant twice, unless the space is finite.
+                return config if self.view.is_new(config) or self._space.size == math.inf else None
+            if given.keys() <= config.keys() and self.view.is_new(config):
                 return config
         return None
 
     def _filled(self, given: Config) -> Config:
         return self._space.at(self.view.rng.random(len(self._space.params)).tolist(), fixed=given)
-
-
-def _extends(config: Config, given: Config) -> bool:
-    return all(name in config and same(config[name], value) for name, value in given.items())
