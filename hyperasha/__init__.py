@@ -17,6 +17,7 @@ from brackets import (
     TailMean,
     Verdict,
 )
+from hyperasha.diagnosis import Diagnosis, Finding, Severity
 from hyperasha.failures import SearchFailed
 from hyperasha.journal import FolderInUse, JournalError
 from hyperasha.parameters import Choice, Float, Int
@@ -45,10 +46,12 @@ __all__ = [
     "Bracket",
     "Choice",
     "Decision",
+    "Diagnosis",
     "Estimate",
     "Failure",
     "FailureKind",
     "Finalist",
+    "Finding",
     "Float",
     "FolderInUse",
     "InlinePool",
@@ -69,6 +72,7 @@ __all__ = [
     "Schedule",
     "SearchFailed",
     "SearchView",
+    "Severity",
     "Simulation",
     "SmoothedMedian",
     "Space",

@@ -1,0 +1,24 @@
+"""Whether to believe a search, and what to change next time. Each module holds the checks on one subject."""
+
+from typing import TYPE_CHECKING
+
+from hyperasha.diagnosis.findings import Diagnosis, Finding, Severity
+
+if TYPE_CHECKING:
+    from hyperasha.result import Result
+
+__all__ = ["Diagnosis", "Finding", "Severity", "diagnose"]
+
+
+def diagnose(result: "Result") -> Diagnosis:
+    """Run every check on a search, finished or not."""
+    import numpy as np
+
+    from hyperasha.diagnosis import audit, curves, edges, failures, grace, noise, resources, rungs
+    from hyperasha.diagnosis.facts import Facts
+
+    facts = Facts(result)
+    # A diverged trial's values may overflow a sum. The NaN that follows passes no check's threshold.
+    with np.errstate(all="ignore"):
+        subjects = (curves, failures, noise, grace, rungs, edges, resources, audit)
+        return Diagnosis(finding for subject in subjects for finding in subject.findings(facts))

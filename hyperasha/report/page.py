@@ -1,0 +1,107 @@
+"""The report: one HTML file with its scripts, styles and data inside it."""
+
+import json
+import os
+from collections import Counter
+from pathlib import Path
+from string import Template
+from typing import TYPE_CHECKING
+
+from brackets import Status
+from hyperasha.diagnosis import Severity
+from hyperasha.diagnosis.facts import Facts
+from hyperasha.diagnosis.findings import counted
+from hyperasha.report import markup
+from hyperasha.report.figures import plotly
+from hyperasha.report.markup import asset, text
+from hyperasha.report.panels import LAYOUT, Panel
+from hyperasha.report.pictures import PICTURES, Picture
+from hyperasha.report.table import table
+from hyperasha.summary import number
+
+if TYPE_CHECKING:
+    from hyperasha.result import Result
+
+
+def write(result: "Result", path: str | os.PathLike[str]) -> Path:
+    """Write the report, and return where it is."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must be the name of an HTML file, got {path!r}")
+    file = Path(path).expanduser()
+    # A slip of tab completion must not cost a journal or a training script.
+    if file.is_dir() or (file.is_file() and file.stat().st_size and file.suffix.lower() not in (".html", ".htm")):
+        raise ValueError(f"path must be a new file or an .html file to replace, got {str(path)!r}")
+    content = page(result).encode()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(content)
+    return file
+
+
+def page(result: "Result") -> str:
+    """The whole report."""
+    library = plotly("offline").get_plotlyjs()
+    facts, diagnosis = Facts(result), result.diagnose()
+    drawn = {name: picture.draw(facts) for name, picture in PICTURES.items()}
+    data = {
+        "layout": LAYOUT,
+        "panels": {name: list(map(vars, panels)) for name, panels in drawn.items()},
+        "table": table(facts),
+    }
+    notes = [finding for finding in diagnosis if finding.severity is Severity.INFO]
+    all_clear = '<p class="clear">No warnings.</p>'
+    return Template(asset("page.html")).substitute(
+        name=text(result.directory.name if result.directory else "Search"),
+        state=_state(facts),
+        totals=_totals(facts),
+        winner=markup.winner(result),
+        findings=(markup.findings(diagnosis.important) or all_clear) + markup.findings(notes),
+        shortlist=markup.shortlist(result),
+        pictures="".join(_section(name, PICTURES[name], panels) for name, panels in drawn.items()),
+        settings=_settings(result),
+        style=asset("summary.css") + asset("page.css"),
+        # With no "<" in it, no text in the data can end its script element.
+        data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
+        library=library,
+        script=asset("table.js") + asset("pictures.js"),
+    )
+
+
+def _state(facts: Facts) -> str:
+    if not facts.running:
+        return ""
+    return f'<span class="unfinished">Unfinished: {counted(facts.running, "run")} in progress or interrupted</span>'
+
+
+def _totals(facts: Facts) -> str:
+    result = facts.result
+    statuses, budget = Counter(trial.status for trial in facts.trials), result.settings["budget"]
+    minutes, seconds = divmod(round(result.elapsed), 60)
+    totals = {
+        "trials": f"{len(facts.trials):,}",
+        **{str(status): f"{statuses[status]:,}" for status in (Status.COMPLETED, Status.FAILED) if statuses[status]},
+        "resource": number(result.used) + (f" of {number(budget)}" if budget else ""),
+        "time": f"{minutes // 60}:{minutes % 60:02}:{seconds:02}",
+    }
+    return "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in totals.items())
+
+
+def _settings(result: "Result") -> str:
+    settings = dict(result.settings)
+    space = {f"space[{name!r}]": described for name, described in settings.pop("space").items()}
+    return "".join(f"<dt>{text(name)}</dt><dd>{text(value)}</dd>" for name, value in (settings | space).items())
+
+
+def _section(name: str, picture: Picture, panels: list[Panel]) -> str:
+    """A picture's card, with an empty box for each panel. The script fills a box when it comes into view."""
+    colours = {trace["name"]: (trace.get("marker") or trace["line"])["color"] for p in panels for trace in p.traces}
+    legend = "".join(f'<li><i style="background:{colour}"></i>{text(label)}</li>' for label, colour in colours.items())
+    boxes = "".join(
+        f"<figure>{f'<figcaption>{text(panel.title)}</figcaption>' if panel.title else ''}"
+        f'<div class="panel" data-picture="{name}" data-index="{i}" style="height:{panel.height}px"></div></figure>'
+        for i, panel in enumerate(panels)
+    )
+    body = f'<ul class="legend">{legend}</ul><div class="panels">{boxes}</div>' if panels else ""
+    return (
+        f'<section id="{name}" class="{"wide" if picture.wide else "half"}"><h2>{text(picture.title)}</h2>'
+        f'<p class="note">{text(picture.caption if panels else picture.absent)}</p>{body}</section>'
+    )
