@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import joblib
 import numpy as np
@@ -32,7 +33,7 @@ class SurrogateTask(Task):
         super().__init__(family, dataset, "max", STEPS, unit_cube(len(LOW)))
         self.model = folder.resolve() / "model.onnx"
         self.code = json.loads((folder / "encoding.json").read_text())["OpenML_task_id"][dataset]
-        self.epochs = np.arange(first_epoch, first_epoch + STEPS)
+        self.epochs = np.arange(first_epoch, first_epoch + STEPS, dtype=float)
 
     @cached_property
     def best_and_median(self) -> tuple[float, float]:
@@ -73,7 +74,9 @@ def _best_and_median(model: Path, code: int, epoch: int) -> tuple[float, float]:
 
     points = np.random.default_rng(0).random((MEDIAN_POINTS, len(LOW)))
     scores = accuracy(points)
-    optimum = differential_evolution(
+    # The stubs know only the form that is not vectorised.
+    minimise: Any = differential_evolution
+    optimum = minimise(
         lambda columns: -accuracy(columns.T),
         [(0, 1)] * len(LOW),
         init=points[scores.argsort()[-100:]],
