@@ -105,7 +105,7 @@ def as_text(value: Any) -> str:
 
 
 def _estimate(estimate: Estimate | None) -> Row | None:
-    return estimate and {name: x if math.isfinite(x) else None for name, x in asdict(estimate).items()}
+    return {name: x if math.isfinite(x) else None for name, x in asdict(estimate).items()} if estimate else None
 
 
 def _in_brief(run: TrialRecord) -> Row:
@@ -153,16 +153,14 @@ def _trials(result: "Result") -> Iterator[Row]:
     yield from ({"rank": None} | _flat(trial) for trial in result.trials if trial.id not in scored)
 
 
-def _later_runs(result: "Result") -> Iterator[tuple[int, TrialRecord]]:
-    return ((finalist.id, run) for finalist in result.finalists for run in (*finalist.runs, *finalist.tests))
-
-
 def _retraining(result: "Result") -> Iterator[Row]:
-    return ({"finalist": finalist, "phase": str(run.phase)} | _flat(run) for finalist, run in _later_runs(result))
+    for finalist in result.finalists:
+        for run in (*finalist.runs, *finalist.tests):
+            yield {"finalist": finalist.id, "phase": str(run.phase)} | _flat(run)
 
 
 def _reports(result: "Result") -> Iterator[Row]:
-    for run in (*result.trials, *(run for _, run in _later_runs(result))):
+    for run in result.runs:
         phase = str(run.phase)
         for resource, value in run.curve:
             row = {"id": run.id, "phase": phase, "resource": resource, "value": value}

@@ -1,0 +1,5 @@
+"""The `hyperasha` command. docs/command-line.md is its manual."""
+
+from hyperasha.cli.entry import main
+
+__all__ = ["main"]

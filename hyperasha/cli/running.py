@@ -1,0 +1,169 @@
+"""The subcommands that train: `run` and `retrain`."""
+
+import contextlib
+import shlex
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from brackets import Retrain
+from hyperasha import export, journal
+from hyperasha.cli import stored, tables
+from hyperasha.cli.command import Command
+from hyperasha.cli.console import note, show, show_json, stdout_reserved, winner
+from hyperasha.cli.functions import Function
+from hyperasha.cli.searchfile import LIMITS, TRAINING, SearchFile
+from hyperasha.cli.tables import typed, within
+from hyperasha.driver import Runner
+from hyperasha.result import Result, load
+from hyperasha.settings import differences
+from hyperasha.summary import config_text
+from hyperasha.trial import Trial
+from hyperasha.tune import new_folder_name
+from hyperasha.tuner import Tuner
+
+
+def run(args: Namespace) -> None:
+    """Run the search in a file, or go on with the one in a run folder."""
+    search, directory = _search_to_run(args)
+    with stdout_reserved(), _beside(search):
+        with within(args.search):
+            runner = search.runner(directory, progress=not args.quiet)
+            settings = search.search()
+            tuner = Tuner(**settings) if args.dry_run else None
+        if tuner is None:
+            if not args.allow_changes:
+                _check_unchanged(search, directory)
+            with within(args.search):
+                tuner = Tuner(**settings, directory=directory)
+            with tuner, _resumed_by("run", directory):
+                stored.store(search, directory)
+                result = runner.run(tuner)
+    if args.dry_run:
+        _show_first_trial(tuner, runner, args.json)
+    else:
+        _show_result(result, args.json)
+
+
+def retrain(args: Namespace) -> None:
+    """Retrain the shortlist of a run folder with the command or objective that searched."""
+    directory = args.directory.resolve()
+    given = _given(args, "top", "seeds", "test_seeds")
+    plan = replace(Retrain(), **given)
+    if not (directory / journal.FILE_NAME).is_file():
+        load(directory)  # says what is wrong with it
+    search = SearchFile.read(args.search) if args.search else None if args.objective else stored.recall(directory)
+    if search is None and not args.objective:
+        raise ValueError(
+            f"Python started the search in {str(directory)!r}, so name what to run: "
+            "--objective train.py:objective, or --search search.toml"
+        )
+    with stdout_reserved(), _beside(search) if search else contextlib.nullcontext():
+        if search:
+            search.overrides |= _given(args, "n_jobs")
+            with within(search.path):
+                keys = search.keys
+                note(f"retraining with {keys.get('objective') or keys['command']} in {search.folder}")
+                runner, score = search.runner(directory, progress=not args.quiet), search.score()
+                plan = replace(tables.retrain(keys.get("retrain", False)) or plan, **given)
+        else:
+            with within("--objective"):
+                objective, score = Function(args.objective, Path.cwd()), None
+            runner = Runner.checked(objective, 1 if args.n_jobs is None else args.n_jobs, None, None, not args.quiet)
+        # A built-in score comes from the journal.
+        result = load(directory, score=score if callable(score) else None)
+        winner(result)
+        options = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
+        options += [f"--{name}={value}" for name, value in _given(args, "search", "objective").items()]
+        limit = None if runner.trial_timeout == float("inf") else runner.trial_timeout
+        with _resumed_by("retrain", directory, *options):
+            result = result.retrain(
+                runner.objective, plan, pool=runner.pool, trial_timeout=limit, progress=runner.progress
+            )
+    _show_result(result, args.json)
+    if not any(finalist.scores for finalist in result.finalists):
+        runs = [run for finalist in result.finalists for run in finalist.runs]
+        if failure := next((run.failure for run in runs if run.failure), None):
+            raise RuntimeError(f"every retraining run failed: {failure.message}\n{failure.traceback}".strip())
+
+
+def _given(args: Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def _search_to_run(args: Namespace) -> tuple[SearchFile, Path]:
+    directory: Path | None = args.directory
+    if not args.search.is_dir():
+        search = SearchFile.read(args.search)
+        search.baseline = args.baseline
+    elif (recalled := stored.recall(args.search)) is None:
+        raise ValueError(f"{str(args.search)!r} is no folder that `hyperasha run` made; give a search file")
+    else:
+        search = recalled
+        if args.baseline and not search.baseline:
+            search.baseline, directory = True, directory or _for_baseline(args.search.resolve())
+        directory = directory or args.search
+    search.overrides |= _given(args, *LIMITS, "seed", "n_jobs")
+    with within(args.search):
+        named = typed("directory", search.keys.get("directory", ""), str)
+    if directory is None:
+        directory = search.folder / (Path(named).expanduser() if named else new_folder_name())
+        directory = _for_baseline(directory.resolve()) if args.baseline else directory
+    return search, directory.expanduser().resolve()
+
+
+def _for_baseline(directory: Path) -> Path:
+    return directory.with_name(f"{directory.name}-baseline")
+
+
+def _beside(search: SearchFile) -> contextlib.AbstractContextManager[None]:
+    if not search.folder.is_dir():
+        raise FileNotFoundError(
+            f"the search file's folder {str(search.folder)!r} is gone; name the file where it is now"
+        )
+    return contextlib.chdir(search.folder)
+
+
+def _check_unchanged(search: SearchFile, directory: Path) -> None:
+    """Scores of two different trainings must not meet at a rung. With no score yet, there is nothing to mix."""
+    if (earlier := stored.recall(directory)) is None:
+        return
+    before, now = ({key: value for key, value in s.keys.items() if key in TRAINING} for s in (earlier, search))
+    if (changes := differences(before, now)) and load(directory).best is not None:
+        raise ValueError(
+            f"the trials in {str(directory)!r} were trained differently: {'; '.join(changes)}. "
+            "Use another directory, or --allow-changes if their scores still compare."
+        )
+
+
+@contextlib.contextmanager
+def _resumed_by(command: str, directory: Path, *options: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        note(f"to go on: {shlex.join(['hyperasha', command, str(directory), *options])}")
+        raise
+
+
+def _show_result(result: Result, as_json: bool) -> None:
+    winner(result)
+    if as_json:
+        show_json(export.overview(result))
+    else:
+        show(str(result))
+
+
+def _show_first_trial(tuner: Tuner, runner: Runner, as_json: bool) -> None:
+    job, command = tuner.ask(), runner.objective
+    assert job is not None
+    arguments = None
+    if isinstance(command, Command):
+        arguments = command.line.arguments(Trial(job.config, job.seed, job.trial), command.workspace(job.trial))
+    if as_json:
+        show_json({"config": job.config, "seed": job.seed, "command": arguments, "settings": tuner.result().settings})
+    else:
+        show(f"The search file is valid. A first trial: {config_text(job.config)}")
+        if arguments:
+            show(shlex.join(arguments))

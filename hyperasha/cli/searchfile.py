@@ -1,0 +1,143 @@
+"""Reading a search file."""
+
+import json
+import re
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from brackets import Schedule
+from brackets.checks import positive
+from hyperasha.cli import tables
+from hyperasha.cli.arguments import CommandLine
+from hyperasha.cli.command import Command
+from hyperasha.cli.functions import Function
+from hyperasha.cli.reports import Reporting
+from hyperasha.cli.tables import Table, check_keys, typed, within
+from hyperasha.driver import Runner
+from hyperasha.pools.local import LocalPool
+from hyperasha.space import Space
+from hyperasha.trial import Objective
+
+LIMITS = ("budget", "n_trials", "timeout")
+_FOR_COMMANDS = ("argument", "booleans", "env", "pattern", "resource_offset", "resource_step", "resume")
+#: The keys that say what a trial does, which the journal doesn't record.
+TRAINING = ("objective", "command", *_FOR_COMMANDS)
+_SEARCH = ("mode", "max_resource", *LIMITS, "space", "configs", "constraint", "schedule", "score", "sampler", "retrain")
+KEYS = (*TRAINING, *_SEARCH, "seed", "n_jobs", "gpus", "threads", "trial_timeout", "directory")
+_COMMON_PARAMETERS = ("env", "mode", "objective", "resume", "sampler", "schedule", "score")
+
+
+@dataclass
+class SearchFile:
+    """A search file's text, its absolute path, and what the command line changes in it."""
+
+    path: Path
+    text: str
+    overrides: Table = field(default_factory=dict)
+    baseline: bool = False
+
+    @classmethod
+    def read(cls, path: Path) -> "SearchFile":
+        """Read a file. None of the code that it names is run yet."""
+        if not path.exists():
+            raise FileNotFoundError(f"there is no search file {str(path)!r}")
+        try:
+            text = path.read_text(json.detect_encoding(path.read_bytes()))
+        except UnicodeError as error:
+            raise ValueError(f"{path}: save this file as UTF-8 ({error})") from None
+        return cls(path.parent.resolve() / path.name, text)
+
+    @property
+    def folder(self) -> Path:
+        """Where trials run, and what the file's paths are relative to."""
+        return self.path.parent
+
+    @property
+    def keys(self) -> Table:
+        """The file's settings, with their names checked."""
+        try:
+            keys = tomllib.loads(self.text)
+        except tomllib.TOMLDecodeError as error:
+            advice = "; put text with backslashes in 'single quotes'" if "\\" in str(error) else ""
+            place = re.search(r"at line (\d+)", str(error))
+            line = "\n    " + self.text.split("\n")[int(place[1]) - 1][:200] if place else ""
+            raise ValueError(f"not valid TOML: {error}{advice}{line}") from None
+        check_keys(keys, KEYS)
+        for name, value in typed("space", keys.get("space", {}), dict).items():
+            if name in KEYS and name not in (*keys, *_COMMON_PARAMETERS) and not isinstance(value, list | dict):
+                raise ValueError(
+                    f"{name} stands below [space], which makes it a parameter: move it above the first table, "
+                    f"or, if it is a parameter, write it as a list of one value"
+                )
+        check_keys(keys, KEYS, required=["mode", "max_resource"])
+        if ("objective" in keys) == ("command" in keys):
+            given = "both" if "command" in keys else "neither"
+            raise ValueError(f'give either objective = "train.py:objective" or command = [...], got {given}')
+        if "objective" in keys and (stray := [key for key in _FOR_COMMANDS if key in keys]):
+            raise ValueError(f"{stray[0]} belongs with a command, but this file has an objective")
+        return keys | self.overrides
+
+    def search(self) -> dict[str, Any]:
+        """The arguments of the `Tuner`. This imports the constraint and the score, if they are functions."""
+        keys = self.keys
+        if not keys.keys() & LIMITS:
+            raise ValueError("give at least one of budget, n_trials and timeout, got none of them")
+        search = {name: keys[name] for name in ("mode", "max_resource", "seed", "sampler", *LIMITS) if name in keys}
+        search |= {
+            "space": Space(self._parameters(), self._function("constraint") if "constraint" in keys else None),
+            "configs": self._configs(),
+            "schedule": tables.schedule(keys.get("schedule", {})),
+            "retrain": tables.retrain(keys.get("retrain", False)),
+            "score": self.score(),
+        }
+        if self.baseline:
+            full = positive("max_resource", keys["max_resource"])
+            search |= {"sampler": "random", "schedule": Schedule(brackets=[full])}
+        return search
+
+    def score(self) -> Any:
+        """The `score` argument."""
+        given = self.keys.get("score")
+        if isinstance(given, str) and ":" in given:
+            return self._function("score")
+        return None if given is None else tables.score(given)
+
+    def runner(self, directory: Path, progress: bool) -> Runner:
+        """What runs the trials of the run folder `directory`."""
+        keys = self.keys
+        pool = LocalPool(keys.get("n_jobs", 1), gpus=keys.get("gpus"), threads=keys.get("threads"))
+        return Runner.checked(self._objective(directory), 1, pool, keys.get("trial_timeout"), progress)
+
+    def _objective(self, directory: Path) -> Objective:
+        keys = self.keys
+        if "objective" in keys:
+            with within("objective"):
+                return Function(keys["objective"], self.folder)
+        space, configs = Space(self._parameters()), self._configs()
+        names = {*space.params, *(name for config in configs for name in config)}
+        always = set(space.params) - set(space.conditions) if space.params else names.intersection(*configs)
+        line = CommandLine.checked(keys, self.folder, names, always)
+        return Command(line, Reporting.checked(keys), keys.get("resume", False) is not False, directory)
+
+    def _parameters(self) -> Table:
+        space = self.keys.get("space", {})
+        _check_plain("space", space)
+        return {name: tables.parameter(name, given) for name, given in space.items()}
+
+    def _configs(self) -> list[Table]:
+        configs = typed("configs", self.keys.get("configs", []), list)
+        _check_plain("configs", configs)
+        return [typed(f"configs[{i}]", config, dict) for i, config in enumerate(configs)]
+
+    def _function(self, key: str) -> Any:
+        with within(key):
+            return Function(self.keys[key], self.folder).function
+
+
+def _check_plain(name: str, value: object) -> None:
+    def reject(moment: object) -> None:
+        raise TypeError(f'{name} holds the date or time {moment}; put it in quotes: "{moment}"')
+
+    json.dumps(value, default=reject)

@@ -1,0 +1,126 @@
+"""The tables of a search file as the objects that `tune` takes. Each error names its key."""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Collection, Iterator
+from typing import Any, TypeVar
+
+from brackets import Bracket, Retrain, Schedule
+from brackets.checks import hint, one_of
+from brackets.scores import BUILT_IN, Score
+from hyperasha.parameters import Choice, Float, Int
+
+Table = dict[str, Any]
+T = TypeVar("T")
+
+_PARAMETERS: dict[str, type[Float | Int | Choice]] = {"float": Float, "int": Int, "choice": Choice}
+_PARAMETER_KEYS = ["type", "low", "high", "log", "step", "options", "when"]
+_SCORES = {re.sub("(?<=.)(?=[A-Z])", "_", name).lower(): kind for name, kind in BUILT_IN.items()}
+# What other tuners call the same things.
+_SYNONYMS = {
+    "min": "low",
+    "max": "high",
+    "values": "options",
+    "choices": "options",
+    "direction": "mode",
+    "goal": "mode",
+    "parameters": "space",
+    "params": "space",
+    "workers": "n_jobs",
+    "eta": "reduction_factor",
+    "regex": "pattern",
+    "epochs": "max_resource",
+}
+_NAMES = {str: "a string", bool: "true or false", list: "a list", dict: "a table"}
+
+
+@contextlib.contextmanager
+def within(place: object) -> Iterator[None]:
+    """Say where an error in the settings lies."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{place}: {error}") from error
+
+
+def typed(name: str, value: object, kind: type[T]) -> T:
+    """Return `value` if it is a `kind`."""
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be {_NAMES[kind]}, got {value!r:.80}")
+    return value
+
+
+def check_keys(table: Table, allowed: Collection[str], required: Collection[str] = ()) -> None:
+    """Reject a table with an unknown key, or without a required one."""
+    for key in table:
+        if key not in allowed:
+            meant = (name for name in allowed if name == _SYNONYMS.get(key) or name.startswith(key))
+            nearest = hint(next(meant, key), allowed)
+            raise ValueError(f"unknown key {key!r}{nearest or '; the keys here are ' + ', '.join(allowed)}")
+    for key in required:
+        if key not in table:
+            raise ValueError(f"the key {key!r} is missing")
+
+
+def build(kind: type[T], table: Table, without: Collection[str] = ()) -> T:
+    """A dataclass from a table of its fields."""
+    fields = [field for field in dataclasses.fields(kind) if field.name not in without]  # type: ignore[arg-type]
+    check_keys(table, [f.name for f in fields], [f.name for f in fields if f.default is dataclasses.MISSING])
+    for field in fields:
+        if isinstance(field.default, bool) and field.name in table:
+            typed(field.name, table[field.name], bool)
+    return kind(**table)
+
+
+def parameter(name: str, given: Any) -> Any:
+    """An entry of [space]. Lists and constants mean what they mean in Python."""
+    if not isinstance(given, dict):
+        return given
+    with within(f"space.{name}"):
+        if nested := next((key for key in given if key != "when" and isinstance(given[key], dict)), None):
+            raise ValueError(f'parameters do not nest; for a name with a dot, quote it: "{name}.{nested}"')
+        check_keys(given, _PARAMETER_KEYS)
+        table = dict(given)
+        kind = one_of("type", table.pop("type", None) or _evident_type(table), _PARAMETERS)
+        return build(_PARAMETERS[kind], table)
+
+
+def _evident_type(table: Table) -> str:
+    if "options" in table:
+        return "choice"
+    if all(isinstance(table.get(key, 0), int) for key in ("low", "high", "step")) and {"low", "high"} <= set(table):
+        # A dropout from 0 to 1 and a depth from 1 to 4 look alike.
+        raise ValueError(f'say whether {table["low"]} to {table["high"]} has type = "int" or type = "float"')
+    return "float"
+
+
+def schedule(given: object) -> Schedule:
+    """The table [schedule]."""
+    table = dict(typed("schedule", given, dict))
+    with within("schedule"):
+        if isinstance(table.get("brackets"), list):
+            with within("brackets"):
+                table["brackets"] = [
+                    build(Bracket, bracket, without=["when"]) if isinstance(bracket, dict) else bracket
+                    for bracket in table["brackets"]
+                ]
+        return build(Schedule, table)
+
+
+def retrain(given: object) -> Retrain | None:
+    """The table [retrain], or true for its defaults."""
+    if isinstance(given, bool):
+        return Retrain() if given else None
+    if not isinstance(given, dict):
+        raise TypeError(f"retrain must be true, false or a table, got {given!r:.80}")
+    with within("retrain"):
+        return build(Retrain, given)
+
+
+def score(given: object) -> Score:
+    """A built-in score's name, or a table of its `type` and options."""
+    table = dict(given) if isinstance(given, dict) else {"type": given}
+    with within("score"):
+        check_keys(table, ["type", "c", "window", "detrend"], ["type"])
+        return build(_SCORES[one_of("type", table.pop("type"), _SCORES)], table)

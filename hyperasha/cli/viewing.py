@@ -1,0 +1,102 @@
+"""The subcommands that only read a run folder: `best`, `diagnose`, `report` and `export`."""
+
+import json
+import sys
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from brackets import Status
+from hyperasha import export as tables
+from hyperasha import journal
+from hyperasha.cli import stored
+from hyperasha.cli.console import harmless, note, show, show_json, winner
+from hyperasha.codec import holds_opaque
+from hyperasha.result import load
+
+
+def best(args: Namespace) -> None:
+    """Print the winner's configuration, and nothing else."""
+    form = _format(args, "json", "toml")
+    result = load(args.directory)
+    trial = winner(result)
+    if trial.status is not Status.COMPLETED and not result.finalists:
+        note(f"trial {trial.id} leads, but has trained for only {trial.resource} of {result.max_resource}")
+    elif journal.in_use(args.directory):
+        note("the search is still running, so the winner may change")
+    if holds_opaque(trial.config):
+        note("the configuration holds Python objects, which are written as their names")
+    _deliver(args, _toml(trial.config) if form == "toml" else tables.dumps(trial.config, indent=2) + "\n")
+
+
+def diagnose(args: Namespace) -> None:
+    """Print the findings."""
+    findings = load(args.directory).diagnose()
+    if args.json:
+        show_json([asdict(finding) for finding in findings])
+    else:
+        show(str(findings))
+
+
+def report(args: Namespace) -> None:
+    """Write the HTML report, and print its path."""
+    result = load(args.directory)
+    path = _ready(args.output or args.directory / "report.html")
+    result.report(path)
+    if args.json:
+        show_json({"output": path.absolute()})
+    else:
+        show(str(path))
+
+
+def export(args: Namespace) -> None:
+    """Write a table as CSV, or the result as JSON."""
+    form = _format(args, "csv", "json")
+    result = load(args.directory)
+    _deliver(
+        args,
+        tables.to_csv(result, args.table or "trials") if form == "csv" else tables.to_json(result, args.table) + "\n",
+    )
+
+
+def _format(args: Namespace, default: str, other: str) -> str:
+    suffix = args.output.suffix.lower()[1:] if args.output else ""
+    if args.json and args.format not in (None, "json") and not args.output:
+        raise ValueError(f"--json contradicts --format {args.format}")
+    return args.format or (suffix if suffix in (default, other) else "json" if args.json else default)
+
+
+def _toml(config: dict[str, Any]) -> str:
+    import tomli_w
+
+    plain = json.loads(json.dumps(config, default=tables.as_text))
+    for name, value in plain.items():
+        try:
+            tomli_w.dumps({name: value})
+        except TypeError:
+            raise ValueError(f"TOML has no null, so it can't hold {name}={value!r:.80}; use --format json") from None
+    return tomli_w.dumps(plain)
+
+
+def _ready(output: Path) -> Path:
+    output = output.expanduser()
+    real = output.resolve()
+    if real.name in (journal.FILE_NAME, stored.FILE_NAME) and (real.parent / journal.FILE_NAME).exists():
+        raise ValueError(f"--output must not be one of a run folder's own files, got {str(output)!r}")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    return output
+
+
+def _deliver(args: Namespace, text: str) -> None:
+    if args.output is None and sys.stdout.isatty():
+        print(harmless(text), end="")
+        return
+    data = text.encode(errors="backslashreplace")
+    if args.output is None:
+        sys.stdout.buffer.write(data)
+        return
+    path = _ready(args.output)
+    path.write_bytes(data)
+    if args.json:
+        show_json({"output": path.absolute()})

@@ -1,0 +1,136 @@
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+import hyperasha as ha
+from tests.support.processes import notes, wait_until, wait_until_gone
+
+EXAMPLES = Path(__file__).parents[3] / "examples" / "shell"
+SETTINGS = 'mode = "min"\nmax_resource = 3\nn_trials = 4\nseed = 0\n[space]\nx = { low = 0.0, high = 1.0 }\n'
+
+
+@pytest.fixture
+def project(write):
+    write("project/data.txt", "2")
+    write("project/neighbour.py", "print('imported')\nopen('imports', 'a').write('x')")
+    write(
+        "project/test.py",
+        """
+        import argparse
+        import neighbour
+
+        argparse.ArgumentParser().parse_args()
+
+        def objective(trial):
+            for step in 1, 2, 3:
+                trial.report(step, trial.config["x"] + int(open("data.txt").read()))
+
+        def lowest(values):
+            return min(values)
+        """,
+    )
+    return write("project/search.toml", f'objective = "test.py:objective"\nscore = "test.py:lowest"\n{SETTINGS}')
+
+
+def test_a_function_is_tuned_viewed_without_its_code_and_retrained_after_a_move(cli, launch, project, tmp_path):
+    process = launch("run", "project/search.toml", "-d", "project/run", "--json")
+    out, err = process.communicate()
+    assert process.returncode == 0, err
+    assert out.startswith("{")
+    shutil.move(tmp_path / "project", tmp_path / "moved")
+    (tmp_path / "moved/imports").unlink()
+    for command in "status", "best", "diagnose", "export":
+        cli(command, "moved/run")
+    assert not list(tmp_path.rglob("imports"))
+
+    retrained = cli("retrain", "moved/run", "--top", 2, "--seeds", 2, "--json").json
+    assert retrained["estimate"]["mean"] == pytest.approx(2 + retrained["best"]["config"]["x"])
+    assert [len(finalist.runs) for finalist in ha.load("moved/run").finalists] == [2, 2]
+
+
+def test_a_run_that_python_started_is_retrained_with_a_named_objective(cli, write):
+    write("train.py", "def objective(trial):\n    return trial.config['x']")
+    settings = {"mode": "min", "max_resource": 1, "n_trials": 2, "pool": ha.InlinePool(), "directory": "run"}
+    ha.tune(lambda trial: trial.config["x"], {"x": [1, 2]}, **settings)
+    assert "--objective" in cli("retrain", "run", code=2).err
+    assert cli("retrain", "run", "--objective", "train.py:objective", "--json").json["estimate"]["mean"] == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "reference", "message"),
+    [
+        ("def objective(trial): pass", "train.py:objectiv", "did you mean 'objective'"),
+        ("", "trian.py:objective", "did you mean 'train.py'"),
+        ("", "train.py", 'must be like "train.py:function"'),
+        ("1 / 0", "train.py:objective", "ZeroDivisionError"),
+        ("raise SystemExit", "train.py:objective", "exits when imported"),
+    ],
+)
+def test_a_function_that_cannot_be_loaded_is_explained(cli, write, source, reference, message):
+    write("train.py", source)
+    write("search.toml", f'objective = "{reference}"\n{SETTINGS}')
+    assert message in cli("run", "search.toml", code=2).err
+
+
+def test_a_dry_run_shows_the_command_and_writes_nothing(cli, write, tmp_path):
+    write("search.toml", f'command = "touch made"\n{SETTINGS}')
+    shown = cli("run", "search.toml", "--dry-run", "--json").json
+    assert shown["command"] == ["touch", "made", f"--x={shown['config']['x']}"]
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_failing_command_shows_its_own_output_as_text_and_may_then_be_mended(cli, write):
+    write("train.sh", r"printf 'no \007 such dataset\n' >&2; exit 1")
+    write("search.toml", f'command = "sh train.sh"\n{SETTINGS}')
+    failed = cli("run", "search.toml", "-d", "run", "--json", code=1)
+    assert r"no \x07 such dataset" in failed.err
+    assert "Traceback" not in failed.err
+    assert failed.json["exit_code"] == 1
+    write("search.toml", f'command = "echo hyperasha: resource=3 value={{x}}"\n{SETTINGS}')
+    assert cli("run", "search.toml", "-d", "run", "--n-trials", 5, "--json").json["statuses"]["completed"] == 1
+
+    write("search.toml", f'command = "echo hyperasha: resource=3 value=-{{x}}"\n{SETTINGS}')
+    assert "trained differently" in cli("run", "search.toml", "-d", "run", code=2).err
+    cli("run", "search.toml", "-d", "run", "--allow-changes")
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_an_interrupted_search_leaves_no_process_and_goes_on_from_its_folder(
+    cli, launch, write, tmp_path, number, code
+):
+    script = "[ -e go ] || { sleep 100 & echo $$ $! > pids; wait; }; echo hyperasha: resource=3 value=$1"
+    write("train.sh", script)
+    write("search.toml", f'command = "sh train.sh {{x}}"\n{SETTINGS}')
+    process = launch("run", "search.toml", "-d", "run", "--n-trials", "2")
+    [pids] = wait_until(lambda: notes(tmp_path / "pids"))
+    assert cli("status", "run", "--json").json["state"] == "running"
+    assert "another search" in cli("run", "search.toml", "-d", "run", code=3).err
+
+    process.send_signal(number)
+    _, err = process.communicate()
+    assert process.returncode == code
+    assert number == signal.SIGKILL or f"to go on: hyperasha run {tmp_path / 'run'}" in err
+    wait_until_gone(list(map(int, pids)))
+    assert cli("status", "run", "--json").json["state"] == "interrupted"
+    write("go", "")
+    assert cli("run", "run", "--json").json["statuses"] == {"completed": 2}
+
+
+def test_the_shell_example_runs_beside_its_baseline(cli):
+    cli("run", EXAMPLES / "search.toml", "-d", "run", "--budget", 220, "--seed", 0)
+    cli("run", "run", "--baseline")
+    search, baseline = ha.load("run"), ha.load("run-baseline")
+    assert not search.failures.keys() - {"non_finite"}
+    assert search.estimate.mean < 1 / 3
+    assert any(trial.status == "stopped" for trial in search.trials)
+    assert all(trial.status in ("completed", "failed") for trial in baseline.trials)
+    assert len(cli("compare", "run", "run-baseline", "--json").json["runs"]) == 2
+
+
+def test_the_python_example_runs_in_a_new_folder_beside_its_file(cli, tmp_path):
+    shutil.copytree(EXAMPLES, tmp_path / "example", ignore=shutil.ignore_patterns("hyperasha_runs"))
+    result = cli("run", "example/search-python.toml", "--seed", 0, "--json").json
+    assert Path(result["directory"]).parent == tmp_path / "example" / "hyperasha_runs"
+    assert result["estimate"]["mean"] < 25
