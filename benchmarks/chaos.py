@@ -83,6 +83,7 @@ class Watched:
             self.driver = subprocess.Popen(
                 [sys.executable, "-c", code, self.folder, str(self.number)],
                 cwd=Path(__file__).parents[1],
+                stdout=stderr,
                 stderr=stderr,
                 # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
                 preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),

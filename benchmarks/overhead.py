@@ -219,10 +219,11 @@ def workers(scale: float) -> Iterator[Row]:
 
 FIRST_TRIAL = """
 import sys, time
+import numpy as np
 import hyperasha as ha
-began = time.time()
-result = ha.tune(lambda trial: time.time() - began, {"x": ha.Float(0, 1)}, mode="min", max_resource=1,
-                 n_trials=1, directory=sys.argv[1], progress=False)
+data, began = np.ones(int(sys.argv[2]) * 10**6 + 1, np.uint8), time.time()
+result = ha.tune(lambda trial: time.time() - began * int(data[-1]), {"x": ha.Float(0, 1)}, mode="min",
+                 max_resource=1, n_trials=1, directory=sys.argv[1], progress=False)
 print(result.best.score)
 """
 
@@ -232,9 +233,10 @@ def starting(scale: float) -> Iterator[Row]:
     for module in filter(installed, ["hyperasha", "optuna"]):
         code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
         yield f"import {module}", f"{statistics.median(python(code) for _ in repeats):.3f} s"
-    with tempfile.TemporaryDirectory() as folder:
-        delay = statistics.median(python(FIRST_TRIAL, Path(folder, str(repeat))) for repeat in repeats)
-    yield "hyperasha: from calling tune to the first trial", f"{delay:.2f} s"
+    for megabytes, runs in (0, repeats), (int(500 * scale), range(1)):
+        with tempfile.TemporaryDirectory() as folder:
+            delay = statistics.median(python(FIRST_TRIAL, Path(folder, str(run)), megabytes) for run in runs)
+        yield f"hyperasha: from calling tune to the first trial, with {megabytes} MB of data", f"{delay:.2f} s"
 
 
 # A large search: ten reports for every trial, through the driver's own loop.

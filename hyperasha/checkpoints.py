@@ -50,11 +50,16 @@ def write(directory: Path, trial: int, resource: float, save: Callable[[Path], o
         return partial.rename(final)
     except Exception as error:
         # Some writers, torch.save among them, hide the error number.
-        if getattr(error, "errno", None) in _NO_ROOM or shutil.disk_usage(directory).free < 2**20:
+        if getattr(error, "errno", None) in _NO_ROOM or disk_is_full(directory):
             raise DiskFull(f"no room for a checkpoint in {home}: {error}") from error
         raise
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def disk_is_full(directory: Path) -> bool:
+    """Tell whether the run folder's disk has less than a megabyte left."""
+    return shutil.disk_usage(directory).free < 2**20
 
 
 def prune(directory: Path, trial: int, keep: Collection[Path | None] = ()) -> None:

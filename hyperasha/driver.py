@@ -10,7 +10,7 @@ from pathlib import Path
 
 from brackets import Decision
 from brackets.checks import positive, whole
-from hyperasha import checkpoints
+from hyperasha import checkpoints, logs
 from hyperasha.display import Display, choose_display
 from hyperasha.pools.base import Crashed, Ended, Fatal, Message, Pool, Session, Started, Task
 from hyperasha.pools.local import LocalPool
@@ -164,7 +164,7 @@ class _Driver:
                 self._sweeper.note(trial, self._session.capacity, busy=self._running)
             case Crashed():
                 if not self._release(trial).decided and not self._tuner.retry(run.job):
-                    self._tuner.fail(run.job, "crash", message.message)
+                    self._tuner.fail(run.job, "crash", message.message, logs.tail(self._directory, trial))
             case Fatal():
                 raise message.error
         return Decision.CONTINUE
@@ -216,7 +216,7 @@ class _Driver:
 def _task(job: Job) -> Task:
     import cloudpickle
 
-    return Task(job.trial, cloudpickle.dumps(dict(job.config)), job.seed, job.start, tuple(job.rungs))
+    return Task(job.trial, cloudpickle.dumps(dict(job.config)), job.seed, job.reached, tuple(job.rungs))
 
 
 class _Sweeper:

@@ -1,13 +1,16 @@
 """The journal file: one JSON event a line, each with a checksum, only ever appended to."""
 
+import gc
 import json
 import os
 import threading
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, repeat
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from hyperasha.posix import lock
 
@@ -19,7 +22,8 @@ Event = dict[str, Any]
 _SUFFIX = b',"crc":"%08x"}'
 _SUFFIX_LENGTH = len(_SUFFIX % 0)
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
-_decode = json.JSONDecoder().raw_decode
+_NEWLINE = ord("\n")
+_NONSENSE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
 class JournalError(ValueError):
@@ -34,25 +38,18 @@ def read(directory: Path, apply: Callable[[Event], None]) -> int:
     """Feed each event to `apply`, and return the length of the file without a torn last line."""
     path = directory / FILE_NAME
     length = 0
-    with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
+    with path.open("rb") as file, collector_paused():
+        for number, (line, event) in enumerate(chain.from_iterable(_batches(file)), 1):
             text = line.rstrip()
-            body = text[:-_SUFFIX_LENGTH]
-            if text[-_SUFFIX_LENGTH:] == _SUFFIX % zlib.crc32(body):
+            if text[-_SUFFIX_LENGTH:] == _SUFFIX % zlib.crc32(text[:-_SUFFIX_LENGTH]):
                 try:
-                    apply(_decode(text.decode())[0])
+                    apply(event or json.loads(text))
                 except JournalError:
                     raise
-                except (
-                    ValueError,
-                    LookupError,
-                    TypeError,
-                    AttributeError,
-                    ArithmeticError,
-                    RecursionError,
-                ) as error:
+                except _NONSENSE as error:
                     raise JournalError(f"{path}, line {number}, is not a valid event: {error!r}") from error
             elif text:
+                file.seek(length + len(line))
                 # Without a newline, a writer may be adding the rest of this line right now.
                 if line.endswith(b"\n") and (file.read(4096).strip() or number == 1):
                     raise JournalError(
@@ -61,9 +58,31 @@ def read(directory: Path, apply: Callable[[Event], None]) -> int:
                     )
                 break
             length += len(line)
-            if not line.endswith(b"\n"):
+            if line[-1] != _NEWLINE:
                 break
     return length
+
+
+def _batches(file: IO[bytes]) -> Iterator[Iterable[tuple[bytes, Event | None]]]:
+    """Lines with their events, parsed many at once, which is twice as fast. None: parse it alone."""
+    while lines := file.readlines(2**16):
+        try:
+            events = json.loads(b"[%b]" % b",".join(lines))
+        except _NONSENSE:
+            events = []
+        yield zip(lines, events if len(events) == len(lines) else repeat(None), strict=False)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For building millions of objects that all stay: the cycle collector would scan them over and over."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def in_use(directory: Path) -> bool:

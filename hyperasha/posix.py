@@ -126,34 +126,41 @@ def offspring(leader: int, mark: str) -> set[int]:
     They are its process group and, on Linux, those that left the group but still have the
     variable `mark`, which is unique to the leader, in their environment.
     """
+    return _members({leader: mark}) - {leader}
+
+
+def _members(marks: dict[int, str]) -> set[int]:
     if sys.platform == "linux":
         names = os.listdir("/proc")
     else:
-        listing = subprocess.run(["ps", "-Ao", "pid="], capture_output=True, text=True, start_new_session=True)
-        names = listing.stdout.split()
+        names = subprocess.check_output(["ps", "-Ao", "pid="], text=True, start_new_session=True).split()
+    signs = [f"{mark}=".encode() for mark in marks.values()]
     found = set()
     for pid in map(int, filter(str.isdigit, names)):
         with contextlib.suppress(OSError):
-            if os.getpgid(pid) != leader:
+            if os.getpgid(pid) not in marks:
                 with open(f"/proc/{pid}/environ", "rb") as file:
-                    if f"{mark}=".encode() not in file.read():
+                    if not any(map(file.read().__contains__, signs)):
                         continue
             found.add(pid)
-    return found - {leader}
+    return found
 
 
 def kill_family(leader: int, mark: str) -> None:
     """Kill a process and everything that it started."""
-    with contextlib.suppress(OSError):
-        os.killpg(leader, signal.SIGKILL)
+    kill_families({leader: mark})
+
+
+def kill_families(marks: dict[int, str]) -> None:
+    """Kill several leaders, given with their marks, and everything that they started."""
     killed: set[int] = set()
-    alive = {leader}
+    alive = {-leader for leader in marks} | set(marks)  # a negative pid is a process group
     while alive:  # one of them may fork while we work through the list
         for pid in alive:
             with contextlib.suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
         killed |= alive
-        alive = offspring(leader, mark) - killed
+        alive = _members(marks) - killed
 
 
 def describe_exit(code: int) -> str:

@@ -1,6 +1,7 @@
 """Call the objective for one task: its reports, its checkpoints and its ending. All pools use this."""
 
 import contextlib
+import errno
 import pickle
 import threading
 import time
@@ -46,6 +47,8 @@ def execute(
     except checkpoints.DiskFull as error:
         return Fatal(OSError(str(error)))
     except BaseException as error:
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC and checkpoints.disk_is_full(directory):
+            return Fatal(OSError(errno.ENOSPC, error.strerror, str(directory)))  # a print, say: not its fault
         if not isinstance(error, StopTrial | Failed):
             with contextlib.suppress(OSError, ValueError):  # the log may be full or closed
                 traceback.print_exc()

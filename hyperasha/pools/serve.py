@@ -1,39 +1,23 @@
 """The inside of a worker process: load the objective once, then run tasks until the pipe closes."""
 
-import contextlib
 import faulthandler
 import gc
 import multiprocessing
 import os
-import pickle
 import sys
 import time
 import traceback
-from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from brackets import Decision
-from hyperasha import posix
-from hyperasha.pools import payload
+from hyperasha import logs, posix
+from hyperasha.pools import payload, wire
 from hyperasha.pools.base import ANSWERED, Ended, Fatal, Fault, Message
 from hyperasha.pools.execute import execute
 
 _LEAK = 300 * 2**20
 _LONG_TRIAL = 5.0
-
-
-def log_path(directory: Path, trial: int) -> Path:
-    """Return the file that holds what a trial printed."""
-    return directory / "logs" / f"{trial}.log"
-
-
-def drop_empty_log(directory: Path, trial: int) -> None:
-    """Delete a trial's log if it printed nothing."""
-    path = log_path(directory, trial)
-    with contextlib.suppress(OSError):
-        if not path.stat().st_size:
-            path.unlink()
 
 
 def serve(pipe: Connection, payload_fd: int, directory: Path, mark: str) -> None:
@@ -50,10 +34,10 @@ def serve(pipe: Connection, payload_fd: int, directory: Path, mark: str) -> None
         if os.getpid() != pid:
             raise RuntimeError("trial.report must be called in the objective's own process, not in a child")
         try:
-            pipe.send_bytes(pickle.dumps(message))
+            pipe.send_bytes(wire.encode(message))
             if not isinstance(message, ANSWERED):
                 return Decision.CONTINUE
-            decision: Decision = pickle.loads(pipe.recv_bytes())
+            decision: Decision = wire.decode(pipe.recv_bytes())
         except (OSError, EOFError):  # the driver is gone, and the guard is on its way
             os._exit(1)
         return decision
@@ -67,12 +51,12 @@ def serve(pipe: Connection, payload_fd: int, directory: Path, mark: str) -> None
     health = _Health(mark)
     while True:
         try:
-            task = pickle.loads(pipe.recv_bytes())
+            task = wire.decode(pipe.recv_bytes())
         except (OSError, EOFError):
             return
         began = time.monotonic()
         try:
-            with _output_to_log(directory, task.trial):
+            with logs.capture(directory, task.trial):
                 last = execute(objective, task, directory, send)
         except OSError as error:
             last = Fatal(error)
@@ -81,22 +65,6 @@ def serve(pipe: Connection, payload_fd: int, directory: Path, mark: str) -> None
         if isinstance(last, Ended):
             last = last._replace(retire=health.is_spoilt(last.fault, time.monotonic() - began))
         send(last)
-
-
-@contextlib.contextmanager
-def _output_to_log(directory: Path, trial: int) -> Iterator[None]:
-    """Redirect the descriptors, not sys.stdout, to catch C code and child processes too."""
-    log = os.open(log_path(directory, trial), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-    os.dup2(log, 1)
-    os.dup2(log, 2)
-    os.close(log)
-    try:
-        yield
-    finally:
-        for stream in sys.stdout, sys.stderr:
-            with contextlib.suppress(OSError, ValueError):
-                stream.flush()
-        drop_empty_log(directory, trial)
 
 
 class _Health:

@@ -2,13 +2,14 @@
 
 import os
 import selectors
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from hyperasha import logs
 from hyperasha.pools.base import ANSWERED, LAST, Ended, Handler, Message, Session, Task
-from hyperasha.pools.serve import drop_empty_log
 from hyperasha.pools.worker import Worker
 
 _LIVENESS_INTERVAL = 1.0
@@ -61,7 +62,9 @@ class Slots(Session):
 
     def close(self) -> None:
         # Idle workers get a moment to run their exit handlers, which flush the user's loggers.
-        interrupted = any(slot.trial is not None for slot in self._slots)
+        interrupted = isinstance(sys.exception(), KeyboardInterrupt) or any(
+            slot.trial is not None for slot in self._slots
+        )
         deadline = time.monotonic() + (0 if interrupted else _EXIT_GRACE)
         workers = [slot.worker for slot in self._slots if slot.worker]
         self._selector.close()
@@ -71,7 +74,7 @@ class Slots(Session):
             for worker in workers:
                 worker.join(deadline - time.monotonic())
         finally:
-            _kill(workers)
+            Worker.kill_all(workers)
             os.close(self._payload_fd)
         for slot in self._slots:
             self._free(slot)
@@ -96,19 +99,10 @@ class Slots(Session):
     def _vacate(self, slot: _Slot) -> None:
         if slot.worker is not None:
             self._selector.unregister(slot.worker)
-            _kill([slot.worker])
+            Worker.kill_all([slot.worker])
         self._free(slot)
 
     def _free(self, slot: _Slot) -> None:
         if slot.trial is not None:
-            drop_empty_log(self._directory, slot.trial)
+            logs.drop_if_empty(self._directory, slot.trial)
         slot.worker = slot.trial = None
-
-
-def _kill(workers: Sequence[Worker]) -> None:
-    for worker in workers:
-        worker.kill()
-    # Wait for their memory and GPUs, but not for good: a process stuck in a device driver can't die.
-    deadline = time.monotonic() + 0.5
-    for worker in workers:
-        worker.join(deadline - time.monotonic())

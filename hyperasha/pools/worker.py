@@ -3,9 +3,8 @@
 import contextlib
 import multiprocessing
 import os
-import pickle
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from multiprocessing import reduction, resource_tracker
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,8 @@ from typing import Any
 from joblib.externals.loky.backend import get_context
 
 from brackets import Decision
-from hyperasha import posix
-from hyperasha.pools import serve
+from hyperasha import logs, posix
+from hyperasha.pools import serve, wire
 from hyperasha.pools.base import Crashed, Message, Task
 
 
@@ -35,8 +34,7 @@ class Worker:
     """
 
     def __init__(self, payload_fd: int, directory: Path, env: Mapping[str, str]) -> None:
-        serve.log_path(directory, 0).parent.mkdir(exist_ok=True)
-        self._killed = False
+        logs.path(directory, 0).parent.mkdir(exist_ok=True)
         self._guard: posix.Guard | None = None
         self._mark = f"HYPERASHA_WORKER_{os.urandom(8).hex()}"
         self._pipe, theirs = multiprocessing.Pipe()
@@ -56,7 +54,7 @@ class Worker:
                 self._process.start()
                 self._guard = posix.Guard(self._process.pid, self._mark)
         except BaseException:
-            self.kill()
+            Worker.kill_all([self])
             raise
         finally:
             us.daemon = was_daemon
@@ -68,12 +66,12 @@ class Worker:
     def send(self, message: Task | Decision) -> None:
         """Send a task or an answer. If the process is dead, `receive` will say so."""
         with contextlib.suppress(OSError):
-            self._pipe.send_bytes(pickle.dumps(message))
+            self._pipe.send_bytes(wire.encode(message))
 
     def receive(self) -> Message:
         """Return the next message; `Crashed` if the process has died."""
         try:
-            message: Message = pickle.loads(self._pipe.recv_bytes())
+            message: Message = wire.decode(self._pipe.recv_bytes())
         except (OSError, EOFError):
             self.join(0.1)  # the pipe closes a moment before the exit code is known
             return self.died() or Crashed("the worker process closed its pipe")
@@ -99,15 +97,19 @@ class Worker:
         while self._process.exitcode is None and time.monotonic() < deadline:
             time.sleep(0.001)
 
-    def kill(self) -> None:
-        """Kill the process and all that it started. A second call does nothing."""
-        if not self._killed and self._process.pid is not None:
-            posix.kill_family(self._process.pid, self._mark)
-        self._killed = True
-        guard, self._guard = self._guard, None
-        if guard is not None:
-            guard.dismiss()
-        self.hang_up()
+    @staticmethod
+    def kill_all(workers: Sequence["Worker"]) -> None:
+        """Kill these processes and all that they started."""
+        started = [worker for worker in workers if worker._process.pid is not None]
+        posix.kill_families({worker._process.pid: worker._mark for worker in started})
+        # Wait for their memory and GPUs, but not for good: a process stuck in a device driver can't die.
+        deadline = time.monotonic() + 0.5
+        for worker in workers:
+            guard, worker._guard = worker._guard, None
+            if guard is not None:
+                guard.dismiss()
+            worker.hang_up()
+            worker.join(deadline - time.monotonic())
 
 
 class _Inherited:

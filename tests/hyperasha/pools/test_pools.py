@@ -258,6 +258,7 @@ def test_a_crash_is_retried_once_and_takes_its_children_along(search, tmp_path):
     assert list(kinds(result).values()) == ["crash", "crash", "completed", "completed"]
     assert [len(trial.spans) for trial in result.trials] == [2, 2, 2, 1]
     assert "signal 11" in result.trials[0].failure.message
+    assert "in string_at" in result.trials[0].failure.traceback
     assert "code 3" in result.trials[1].failure.message
     assert result.trials[2].curve == [(1, 1.0), (9, 1.0)]
     wait_until_gone([int(pid) for (pid,) in notes(tmp_path / "children")])
