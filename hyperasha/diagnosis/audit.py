@@ -48,7 +48,7 @@ def findings(facts: Facts) -> Iterator[Finding]:
             advice="Unless the journal was edited, this is a fault in hyperasha: please report it with journal.jsonl.",
         )
     else:
-        message = f"The audit checked {counted(verdicts.total(), 'verdict')}, the winner, the seeds and the limits, and found no fault."
+        message = f"The audit of {counted(verdicts.total(), 'verdict')}, the winner, seeds and limits found no fault."
         yield Finding("audit_passed", Severity.INFO, message, evidence)
 
 
@@ -74,7 +74,7 @@ def _reports(facts: Facts) -> Iterator[str]:
             if j.rung >= levels[0]:
                 own.append(j.rung)
             if trial.resources[first : first + 1] != (j.resource,):
-                yield f"trial {trial.id} was judged at rung {j.rung:.12g} on a report other than its first from there on"
+                yield f"trial {trial.id} was not judged at rung {j.rung:.12g} on its first report from there on"
         reached = [level for level in levels if trial.resources and trial.resources[-1] >= level * (1 - TOLERANCE)]
         # A report that crosses several rungs is not judged above the one that halts it.
         went_on = trial.status in (Status.RUNNING, Status.COMPLETED)
@@ -89,7 +89,7 @@ def _scores(facts: Facts) -> Iterator[str]:
         for j in trial.rungs:
             score = facts.score_from_curve(trial, j.resource)
             if score is not None and not math.isclose(score, j.score, rel_tol=TOLERANCE):
-                yield f"trial {trial.id} has the score {j.score!r} at rung {j.rung:.12g}, where its curve gives {score!r}"
+                yield f"trial {trial.id} scored {j.score!r} at rung {j.rung:.12g}, where its curve gives {score!r}"
 
 
 def _statuses(facts: Facts) -> Iterator[str]:

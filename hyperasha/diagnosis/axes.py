@@ -68,7 +68,7 @@ def _axis(name: str, described: dict[str, Any], configs: list[dict[str, Any]]) -
         grid = int((high - low) / step + 1e-9) + 1 if step else None
         return Axis(name, values, (), described["log"], (low, low + (grid - 1) * step if grid else high), grid)
     seen = np.unique(np.array(options, dtype=float) if options else values[~np.isnan(values)])
-    log = bool(len(seen) > 2 and seen[0] > 0 and seen[-1] >= 16 * seen[0] and np.median(seen) < seen[-1] / 4)
+    log = bool(len(seen) > 2 and seen[0] > 0 and seen[-1] >= 8 * seen[0] and np.median(seen) < 0.4 * seen[-1])
     if kind == "choice":
         return Axis(name, values, (), log, (float(seen[0]), float(seen[-1])), len(seen))
     return Axis(name, values, (), log)

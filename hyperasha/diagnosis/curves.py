@@ -43,7 +43,7 @@ def _direction(facts: Facts) -> Iterator[Finding]:
     yield Finding(
         "curves_worsen",
         Severity.WARNING,
-        f"{len(worse)} of {len(trends)} curves get steadily worse under mode={mode!r}: their values {way} with training.",
+        f"{len(worse)} of {len(trends)} curves get steadily worse under mode={mode!r}: their values {way}.",
         {"worse": len(worse), "better": better, "curves": len(trends), "mode": mode},
         "mode",
         f"If training is meant to make them {way}, this search picked the worst: use mode={other!r}.",

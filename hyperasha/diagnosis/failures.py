@@ -60,7 +60,8 @@ def _regional(kind: FailureKind, region: Region, count: int, total: int) -> Find
     name, value = region.axis.name, region.axis.text(region.value)
     message = (
         f"Failures as {kind} gather where {name} {region.relation} {value}: {region.failed:,} of "
-        f"{counted(region.trials, 'trial')} there, against {count - region.failed:,} of {total - region.trials:,} elsewhere."
+        f"{counted(region.trials, 'trial')} there, against {count - region.failed:,} of "
+        f"{total - region.trials:,} elsewhere."
     )
     evidence: dict[str, Any] = {
         "kind": str(kind),

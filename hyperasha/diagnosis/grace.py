@@ -1,6 +1,7 @@
 """How early this problem can be judged: what each rung says about the end, and whom it would have killed."""
 
-from bisect import bisect_left
+import statistics
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -26,7 +27,7 @@ class Level:
     in_use: bool
     pairs: int  # completed trials with a score here
     correlation: float | None
-    tested: bool  # there were enough rivals to place the leaders
+    lead: float | None  # the share of trials that the median leader was ahead of here; None with too few rivals
     killed: list[int]  # leaders that were not judged here, and would not have passed
     tied: bool
     fault: str  # the evidence that it misleads, if there is any
@@ -44,9 +45,9 @@ def findings(facts: Facts) -> Iterator[Finding]:
         message = f"The rung at {number(misleading[-1].resource)} is a poor guide to the end: {misleading[-1].fault}."
         evidence = {"rungs": [level.resource for level in misleading], "grace_period": grace}
         yield Finding("rung_misleads", Severity.WARNING, message, evidence, "grace_period", advice)
-    yield from _prediction([level for level in levels if level.in_use and level.correlation is not None])
+    yield from _prediction(facts, [level for level in levels if level.in_use])
     yield from _killed(facts, [level for level in levels if level.killed])
-    if any(level.tested or level.fault for level in levels):
+    if any(level.lead is not None or level.fault for level in levels):
         yield _next_time(facts, grace, advice)
 
 
@@ -76,11 +77,11 @@ def _level(facts: Facts, resource: float) -> Level:
     # Trials that no earlier rung has sifted are the rivals that a bracket with this grace period would meet.
     unsifted = [t for t in facts.trials if t.resource >= resource * REACH and facts.ladder(t).rungs[0] >= resource]
     rivals = sorted(loss for _, loss in _losses(facts, unsifted, resource))
-    tested, killed, buried = len(rivals) >= FEWEST_RIVALS, [], 0
-    spared = [trial for trial in facts.leaders if facts.ladder(trial).rungs[0] > resource]
-    for leader, loss in _losses(facts, spared, resource) if tested else ():
-        better = bisect_left(rivals, loss)
-        if better >= max(1, quota(len(rivals), facts.ladder(leader).eta)):
+    leads, killed, buried = [], [], 0
+    for leader, loss in _losses(facts, facts.leaders, resource) if len(rivals) >= FEWEST_RIVALS else ():
+        better, ladder = bisect_left(rivals, loss), facts.ladder(leader)
+        leads.append(1 - (better + bisect_right(rivals, loss)) / 2 / len(rivals))
+        if ladder.rungs[0] > resource and better >= max(1, quota(len(rivals), ladder.eta)):
             killed.append(leader.id)
             buried += better >= len(rivals) / 2
 
@@ -95,7 +96,9 @@ def _level(facts: Facts, resource: float) -> Level:
         fault = f"it ranks the {len(finishers)} completed trials backwards (rank correlation {rho:.2f})"
     elif tables and resource == facts.tables[0].level and not tied:
         fault = _says_nothing(facts, resource, tables[0].next_level)
-    return Level(resource, bool(tables), len(finishers), rho, tested, killed, tied, fault)
+    return Level(
+        resource, bool(tables), len(finishers), rho, statistics.median(leads) if leads else None, killed, tied, fault
+    )
 
 
 def _says_nothing(facts: Facts, resource: float, next_level: float) -> str:
@@ -117,17 +120,27 @@ def _recommended(facts: Facts, levels: list[Level]) -> float:
     for level in reversed(levels):
         if level.fault or len(level.killed) >= 2 or winner in level.killed:
             break
-        if not level.tied and (level.in_use or level.tested):
+        if not level.tied and (level.in_use or level.lead is not None):
             grace = level.resource
     return grace
 
 
-def _prediction(levels: list[Level]) -> Iterator[Finding]:
-    if levels:
-        figures = listed(f"{level.correlation:.2f} at {number(level.resource)}" for level in levels)
-        message = f"Among the completed trials, the rank correlation with the final score is {figures}."
-        rows = [{"resource": lv.resource, "correlation": lv.correlation, "trials": lv.pairs} for lv in levels]
-        yield Finding("rung_prediction", Severity.INFO, message, {"rungs": rows})
+def _prediction(facts: Facts, levels: list[Level]) -> Iterator[Finding]:
+    # Completed trials are alike, which holds their correlation down, so the leaders' places come first.
+    leads = [f"{level.lead:.0%} at {number(level.resource)}" for level in levels if level.lead is not None]
+    rhos = [f"{level.correlation:.2f} at {number(level.resource)}" for level in levels if level.correlation is not None]
+    sentences = []
+    if leads:
+        beaten = listed(leads).replace(" at", " of their rivals at", 1)
+        sentences.append(f"The {len(facts.leaders)} best trials typically beat {beaten}.")
+    if rhos:
+        sentences.append(f"Among completed trials, the rank correlation with the final score is {listed(rhos)}.")
+    if sentences:
+        rows = [
+            {"resource": level.resource, "lead": level.lead, "correlation": level.correlation, "trials": level.pairs}
+            for level in levels
+        ]
+        yield Finding("rung_prediction", Severity.INFO, " ".join(sentences), {"rungs": rows})
 
 
 def _killed(facts: Facts, levels: list[Level]) -> Iterator[Finding]:

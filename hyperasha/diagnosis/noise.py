@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def _failed_seeds(winner: Finalist) -> Iterator[Finding]:
         yield Finding(
             "winner_fails",
             Severity.ERROR if len(failures) == len(runs) else Severity.WARNING,
-            f"The winner failed on {len(failures)} of its {counted(len(runs), 'new seed')}, first as {failures[0].kind}.",
+            f"The winner failed on {len(failures)} of {counted(len(runs), 'new seed')}, first as {failures[0].kind}.",
             {"trial": winner.id, "failed": len(failures), "seeds": len(runs)},
             "retrain",
             "Its score leaves those out. Retrain more finalists, with Retrain(top=...), to find a reliable one.",
@@ -62,7 +63,7 @@ def _gaps(facts: Facts, noise: float) -> Iterator[Finding]:
         return
     rival, gaps = paired[0]
     gap = float(np.mean(gaps))
-    evidence = {"noise": noise, "winner": winner.id, "rival": rival.id, "gap": gap, "seeds": len(gaps)}
+    evidence: dict[str, Any] = {"noise": noise, "winner": winner.id, "rival": rival.id, "gap": gap, "seeds": len(gaps)}
     message = (
         f"Seed noise is {noise:.3g} (one standard deviation), and the winner {'leads' if gap >= 0 else 'trails'} "
         f"trial {rival.id} by {abs(gap):.3g} on {counted(len(gaps), 'shared seed')}"

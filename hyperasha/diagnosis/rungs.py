@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from brackets import Verdict
 from brackets.ladder import REACH, quota
-from brackets.runs import PASSING
 from hyperasha.diagnosis.facts import Facts, Table
 from hyperasha.diagnosis.findings import Finding, Severity, counted, listed
 from hyperasha.summary import number
@@ -65,8 +64,9 @@ def _tied(facts: Facts) -> Iterator[Finding]:
 def _rates(facts: Facts) -> Iterator[Finding]:
     for table in facts.tables:
         verdicts = Counter(judgment.verdict for judgment in table.judgments)
-        passed = sum(verdicts[verdict] for verdict in PASSING)
-        judged = passed + verdicts[Verdict.PAUSED] + verdicts[Verdict.STOPPED]
+        passed = verdicts[Verdict.PROMOTED] + verdicts[Verdict.UNOPPOSED]
+        # The rule held a wildcard back. It went on to use up the budget.
+        judged = passed + verdicts[Verdict.PAUSED] + verdicts[Verdict.STOPPED] + verdicts[Verdict.WILDCARD]
         if judged < FEWEST_FOR_RATE:
             continue
         expected = 1 / table.eta

@@ -1,12 +1,11 @@
 """The pictures as plotly figures."""
 
-import importlib
 import math
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from brackets.checks import one_of
 from hyperasha.diagnosis.facts import Facts
+from hyperasha.extras import needs
 from hyperasha.report.panels import INK, LAYOUT, Data, Panel, escaped
 from hyperasha.report.pictures import PICTURES, Picture
 
@@ -15,14 +14,6 @@ if TYPE_CHECKING:
 
 COLUMNS = 3
 ROW_GAP = 90  # pixels, for an axis title and the next row's heading
-
-
-def plotly(module: str) -> ModuleType:
-    """Import a module of plotly, which is an extra."""
-    try:
-        return importlib.import_module(f"plotly.{module}")
-    except ImportError as error:
-        raise ImportError('figures and reports need plotly, from the "plot" extra: pip install ".[plot]"') from error
 
 
 def figure(result: "Result", name: str) -> Any:
@@ -38,16 +29,16 @@ def figures(result: "Result") -> dict[str, Any]:
 
 
 def _figure(picture: Picture, facts: Facts) -> Any:
-    graph_objects = plotly("graph_objects")
+    with needs("plot"):
+        from plotly.graph_objects import Figure
+
     layout = LAYOUT | {"template": "none", "title": {"text": picture.title, "font": {"color": INK}, "x": 0.02}}
     if not (panels := picture.draw(facts)):
         note = {"text": picture.absent, "showarrow": False, "xref": "paper", "yref": "paper"}
         hidden = {"visible": False}
-        return graph_objects.Figure(
-            [], layout | {"annotations": [note], "xaxis": hidden, "yaxis": hidden, "height": 200}
-        )
+        return Figure([], layout | {"annotations": [note], "xaxis": hidden, "yaxis": hidden, "height": 200})
     traces, grid = _side_by_side(panels)
-    return graph_objects.Figure(traces, layout | grid)
+    return Figure(traces, layout | grid)
 
 
 def _side_by_side(panels: list[Panel]) -> tuple[list[Data], Data]:

@@ -60,7 +60,8 @@ def shortlist(result: "Result") -> str:
         return ""
     head = "".join(f"<th>{text(cell)}</th>" for cell in header)
     body = "".join(f"<tr>{''.join(f'<td>{text(cell)}</td>' for cell in row)}</tr>" for row in rows)
-    return f'<div class="scroll"><table class="shortlist"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    table = f'<table class="shortlist"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+    return f'<div class="scroll">{table}</div>'
 
 
 def notebook(result: "Result") -> str:
@@ -68,4 +69,5 @@ def notebook(result: "Result") -> str:
     footer = "<br>".join(map(text, totals(result)))
     parts = [winner(result), findings(result.diagnose().important), shortlist(result), f'<p class="note">{footer}</p>']
     # The two long classes keep Jupyter from reading a pair of dollar signs as TeX.
-    return f'<style>{asset("summary.css")}</style><div class="hyperasha tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+    classes = "hyperasha tex2jax_ignore mathjax_ignore"
+    return f'<style>{asset("summary.css")}</style><div class="{classes}">{"".join(parts)}</div>'

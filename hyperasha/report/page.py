@@ -11,8 +11,8 @@ from brackets import Status
 from hyperasha.diagnosis import Severity
 from hyperasha.diagnosis.facts import Facts
 from hyperasha.diagnosis.findings import counted
+from hyperasha.extras import needs
 from hyperasha.report import markup
-from hyperasha.report.figures import plotly
 from hyperasha.report.markup import asset, text
 from hyperasha.report.panels import LAYOUT, Panel
 from hyperasha.report.pictures import PICTURES, Picture
@@ -21,6 +21,8 @@ from hyperasha.summary import number
 
 if TYPE_CHECKING:
     from hyperasha.result import Result
+
+_GLYPHS = {None: "●", "star": "★", "diamond": "◆", "x-thin": "✕"}
 
 
 def write(result: "Result", path: str | os.PathLike[str]) -> Path:
@@ -39,7 +41,9 @@ def write(result: "Result", path: str | os.PathLike[str]) -> Path:
 
 def page(result: "Result") -> str:
     """The whole report."""
-    library = plotly("offline").get_plotlyjs()
+    with needs("plot"):
+        from plotly.offline import get_plotlyjs
+
     facts, diagnosis = Facts(result), result.diagnose()
     drawn = {name: picture.draw(facts) for name, picture in PICTURES.items()}
     data = {
@@ -61,7 +65,7 @@ def page(result: "Result") -> str:
         style=asset("summary.css") + asset("page.css"),
         # With no "<" in it, no text in the data can end its script element.
         data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
-        library=library,
+        library=get_plotlyjs(),
         script=asset("table.js") + asset("pictures.js"),
     )
 
@@ -93,8 +97,12 @@ def _settings(result: "Result") -> str:
 
 def _section(name: str, picture: Picture, panels: list[Panel]) -> str:
     """A picture's card, with an empty box for each panel. The script fills a box when it comes into view."""
-    colours = {trace["name"]: (trace.get("marker") or trace["line"])["color"] for p in panels for trace in p.traces}
-    legend = "".join(f'<li><i style="background:{colour}"></i>{text(label)}</li>' for label, colour in colours.items())
+    keys: dict[str, str] = {}
+    for trace in (trace for panel in panels for trace in panel.traces):
+        style = trace.get("line") or trace["marker"]
+        glyph = "━" if "line" in trace else _GLYPHS[style.get("symbol")]
+        keys.setdefault(trace["name"], f'<li><i style="color:{style["color"]}">{glyph}</i>{text(trace["name"])}</li>')
+    legend = "".join(keys.values())
     boxes = "".join(
         f"<figure>{f'<figcaption>{text(panel.title)}</figcaption>' if panel.title else ''}"
         f'<div class="panel" data-picture="{name}" data-index="{i}" style="height:{panel.height}px"></div></figure>'

@@ -13,10 +13,10 @@ Data = dict[str, Any]
 
 INK, MUTED, PALE, RULE = "#1c2430", "#667085", "#b9c2cf", "#e8ecf1"
 BLUE, WINNER, FAILED = "#2563eb", "#e8590c", "#c2255c"
-_BRACKET_COLOURS = ("#2563eb", "#0ca678", "#9c6ade", "#1098ad", "#74b816", "#5c6b80", "#e599f7", "#a9793b")
+_BRACKET_COLOURS = ("#2563eb", "#0ca678", "#9c6ade", "#eab308", "#5c6b80", "#3bc9db", "#94d82d", "#f0a6ca")
 
 LAYOUT: Data = {
-    "font": {"family": "system-ui, -apple-system, 'Segoe UI', Roboto, sans-serif", "size": 12, "color": MUTED},
+    "font": {"family": "Inter, system-ui, 'Segoe UI', Roboto, sans-serif", "size": 12, "color": MUTED},
     "paper_bgcolor": "white",
     "plot_bgcolor": "white",
     "hovermode": "closest",
@@ -78,15 +78,15 @@ def resource_ticks(rungs: Sequence[float]) -> Data:
     return {"tickvals": ticks, "ticktext": list(map(_short, ticks))}
 
 
-def _short(resource: float) -> str:
+def _short(tick: float) -> str:
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if resource >= size:
-            return f"{resource / size:.3g}{suffix}"
-    return f"{resource:.3g}"
+        if size <= tick < 1000 * size:
+            return f"{tick / size:.3g}{suffix}"
+    return f"{tick:.3g}" if tick >= 0.001 else f"{tick:.0e}".replace("e-0", "e-")
 
 
 def log_axis(title: str, low: float, high: float) -> Data:
-    """A logarithmic axis with round ticks, written out in full."""
+    """A logarithmic axis with round ticks. Plotly's own show a bare 2 and 5 between the powers of ten."""
     first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
     decades = math.log10(high) - math.log10(low)
     digits = (1,) if decades > 2.5 else (1, 3) if decades > 1.5 else (1, 2, 5) if decades > 0.8 else range(1, 10)
@@ -94,7 +94,7 @@ def log_axis(title: str, low: float, high: float) -> Data:
     ticks = [float(f"{digit}e{power}") for power in powers for digit in digits]
     margin = 0.05 * decades or 0.1
     span = [math.log10(low) - margin, math.log10(high) + margin]
-    return titled(title, type="log", range=span, tickvals=ticks, ticktext=[f"{tick:g}" for tick in ticks])
+    return titled(title, type="log", range=span, tickvals=ticks, ticktext=list(map(_short, ticks)))
 
 
 def score_axis(title: str, values: Sequence[float], sign: int, keep: Sequence[float] = ()) -> Data:

@@ -6,7 +6,6 @@ import numpy as np
 
 from brackets import Status
 from hyperasha.diagnosis.facts import Facts, Stretch
-from hyperasha.diagnosis.findings import counted
 from hyperasha.diagnosis.stats import evenly
 from hyperasha.records import TrialRecord
 from hyperasha.report.panels import FAILED, WINNER, Panel, colour_of, lines, log_axis, resource_ticks, titled
@@ -28,7 +27,7 @@ def survival(facts: Facts) -> list[Panel]:
     for row in result.rungs():
         if row.records:
             text = (
-                f"{_name(row.bracket)} at {number(row.resource)}: {row.records:,} of {counted(started[row.bracket], 'trial')}"
+                f"{_name(row.bracket)} at {number(row.resource)}: {row.records:,} of {started[row.bracket]:,} trials"
                 f"<br>{row.promoted:,} promoted, {row.paused:,} paused, {row.stopped:,} stopped"
             )
             paths.setdefault(row.bracket, []).append((row.resource, row.records, text))
@@ -90,7 +89,7 @@ def timeline(facts: Facts) -> list[Panel]:
     for (_, name, colour), own in sorted(bars.items()):
         paths = []
         for start, stop, worker, run in own:
-            text = f"{'trial' if run.bracket is not None else run.phase + ' run'} {run.id}, {run.status}: {stop - start:.3g} s"
+            text = f"trial {run.id} ({run.phase}), {run.status}: {number(stop - start)} s"
             gap = min(end / 1000, (stop - start) / 8)  # parts a bar from the next
             paths.append([(round(at / size, 6), worker + 1, text) for at in (start, (start + stop) / 2, stop - gap)])
         traces.append(lines(name, paths, colour, width=max(1, 0.7 * (height - 70) / workers)))

@@ -1,0 +1,35 @@
+import pytest
+
+import hyperasha as ha
+from tests.support.problems import found, healthy, warned
+
+
+def test_the_saving_is_against_training_every_trial_in_full_and_leaves_retraining_out():
+    result = healthy(retrain=ha.Retrain(2, 2))
+    (finding,) = found(result, "resource_saved")
+    assert finding.evidence["used"] == result.used - 7 * 27
+    assert finding.evidence["in_full"] == 27 * len(result.trials)
+    assert found(healthy(schedule=ha.Schedule(brackets=[27])), "resource_saved")[0].evidence["saved"] == 0
+
+
+def test_utilisation_is_the_share_of_time_that_workers_train():
+    result = healthy()
+    (finding,) = found(result, "utilisation")
+    assert (finding.severity, finding.evidence["workers"]) == ("info", 4)
+    assert finding.evidence["utilisation"] == pytest.approx(result.used / (4 * result.elapsed))
+
+
+def test_barriers_are_blamed_for_idle_workers():
+    schedule = ha.Schedule(grace_period=1, brackets=1, promotion="sync")
+    (finding,) = found(healthy(schedule=schedule, workers=16), "utilisation")
+    assert (finding.severity, finding.setting) == ("warning", "promotion")
+
+
+def test_more_workers_than_work_is_blamed_on_their_number():
+    (finding,) = found(healthy(workers=30, budget=None, n_trials=30), "utilisation")
+    assert (finding.severity, finding.setting) == ("warning", "n_jobs")
+
+
+def test_resuming_with_more_workers_does_not_make_the_first_part_look_idle(tmp_path):
+    healthy(directory=tmp_path, workers=1, budget=1000, resumable=False)
+    assert "utilisation" not in warned(healthy(directory=tmp_path, workers=8, budget=2500, resumable=False))
