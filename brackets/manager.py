@@ -87,6 +87,11 @@ class BracketManager:
         """Whether a new trial may start."""
         return self.budget.spare >= self.max_resource or not self.runs
 
+    @property
+    def backlog(self) -> float:
+        """The resource that barriers have promised beyond the running jobs."""
+        return 0
+
     def assign(self, config: Mapping[str, Any]) -> int:
         """The bracket for a new trial."""
         routed = self.allocator.route(config)

@@ -62,10 +62,9 @@ class SyncManager(BracketManager):
         if self._halving or self.round_size >= self._full_size:
             return False
         if self.schedule.needs_first_report and not self.report_step:
-            return False
+            return not self.budget.targets  # one trial at a time, until one has shown where the rungs lie
         bracket = self.allocator.pick()
-        cohorts = self._cohorts + Counter([bracket])
-        cost = sum(self._price(self.ladders[bracket], size) for bracket, size in cohorts.items())
+        cost = self._round_price(self._cohorts + Counter([bracket]))
         needed = self.max_resource
         if not self.round_size:
             cost = self.max_resource
@@ -74,6 +73,10 @@ class SyncManager(BracketManager):
             needed += max(first if first < self.max_resource else 0 for first in firsts)
         # The ledger is the last word where the price is wrong, as with uneven reports.
         return (self._claimed_before + cost) * REACH <= self.budget.limit and self.budget.left >= needed
+
+    @property
+    def backlog(self) -> float:
+        return max(0, self._claimed_before + self._round_price(self._cohorts) - self.budget.claimed)
 
     @property
     def expects_trials(self) -> bool:
@@ -161,6 +164,9 @@ class SyncManager(BracketManager):
         self.round_size, self._halving, self._claimed_before = 0, False, self.budget.claimed
         self.round += 1
         self._cohorts.clear()
+
+    def _round_price(self, cohorts: Counter[int]) -> float:
+        return sum(self._price(self.ladders[bracket], size) for bracket, size in cohorts.items())
 
     def _price(self, ladder: Ladder, size: int) -> float:
         """The resource that a cohort of this size takes from start to end."""

@@ -27,7 +27,7 @@ def plain(value: Any) -> float | list[float] | None:
 def plain_resource(resource: Any) -> float:
     """Convert a reported resource. An integer stays an int."""
     if type(resource) not in (int, float):
-        resource = number("resource", resource.item() if hasattr(resource, "item") else resource)
+        resource = number("resource", resource.tolist() if hasattr(resource, "tolist") else resource)
     if not 0 <= resource < math.inf:
         raise ValueError(f"resource must be a finite number of at least 0, got {resource!r}")
     return resource  # type: ignore[no-any-return]

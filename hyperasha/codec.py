@@ -76,7 +76,7 @@ class Codec:
             case {"$object": name, "index": index}:
                 known = index is not None and index < len(self._objects) and name_of(self._objects[index]) == name
                 return self._objects[index] if known else Opaque(name, index)
-        return {key: self.decode(item) for key, item in data.items()}
+        return {key: self.decode(item) if type(item) in (list, dict) else item for key, item in data.items()}
 
 
 def name_of(value: Any) -> str:

@@ -68,6 +68,7 @@ class Finals:
     race: Race
     test_seeds: int
     first_seed: int
+    limits: dict[str, Any]  # those that the search had reached
     runs: dict[int, list[Entry]]  # by finalist
     tests: list[Entry] = field(default_factory=list)
     ranking: list[int] | None = None

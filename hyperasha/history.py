@@ -78,7 +78,8 @@ class History:
         self._write("brackets", ladders=list(map(asdict, ladders)), first_report=first_report, resumable=resumable)
 
     def open_finals(self, finalists: list[int], race: Race, test_seeds: int) -> None:
-        self.finals = Finals(race, test_seeds, len(self.entries) - len(self.trials), {trial: [] for trial in finalists})
+        first_seed = len(self.entries) - len(self.trials)
+        self.finals = Finals(race, test_seeds, first_seed, self.limits, {trial: [] for trial in finalists})
         self._write("finalists", trials=finalists, race=asdict(race), test_seeds=test_seeds)
 
     def rank_finals(self, finals: Finals, ranking: list[int]) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -55,6 +55,10 @@ class _Range(Parameter):
     def __post_init__(self) -> None:
         if self.low > self.high:
             raise ValueError(f"low must be at most high, got low={self.low} and high={self.high}")
+        if self.high - self.low == math.inf:
+            raise ValueError(f"high - low must be a finite number, got low={self.low} and high={self.high}")
+        if self.log not in (True, False):
+            raise TypeError(f"log must be True or False, got {self.log!r}")
         if self.log and self.low <= 0:
             raise ValueError(f"low must be above 0 with log=True, got low={self.low}")
 
@@ -155,7 +159,7 @@ class Choice(Parameter):
         object.__setattr__(self, "options", tuple(o.item() if isinstance(o, np.generic) else o for o in listed))
         if not self.options:
             raise ValueError(f"options must hold at least one value, got {given!r}")
-        if any(isinstance(option, Parameter) for option in self.options):
+        if _holds_parameter(self.options):
             raise TypeError(f"options must be values, not parameters (use when= for those), got {given!r}")
 
     @property
@@ -163,7 +167,7 @@ class Choice(Parameter):
         return len(self.options)
 
     @cached_property
-    def _places(self) -> dict[Hashable, int]:
+    def _places(self) -> dict[object, int]:
         return {_identity(option): i for i, option in reversed(list(enumerate(self.options)))}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -201,14 +205,19 @@ class Distribution(Parameter):
     @cached_property
     def count(self) -> int | None:
         low, high = self.frozen.support()
+        if hasattr(self.frozen.dist, "xk"):  # rv_discrete(values=...) lists its values
+            return len(self.frozen.dist.xk)
         return int(high - low) + 1 if self.discrete and math.isfinite(high - low) else None
 
     def at(self, unit: float) -> float:
-        value = self.frozen.ppf(min(max(unit, 1e-9), 1 - 1e-9))
-        return int(value) if self.discrete else float(value)
+        return self._plain(self.frozen.ppf(min(max(unit, 1e-9), 1 - 1e-9)))
 
-    def nth(self, index: int) -> int:
-        return int(self.frozen.support()[0]) + index
+    def nth(self, index: int) -> float:
+        low, listed = self.frozen.support()[0], getattr(self.frozen.dist, "xk", None)
+        return self._plain(low + index if listed is None else listed[index] + (low - listed[0]))
+
+    def _plain(self, value: Any) -> float:
+        return int(value) if self.discrete and value % 1 == 0 else float(value)
 
     def locate(self, value: Any) -> float:
         low, high = self.frozen.support()
@@ -226,7 +235,7 @@ class Distribution(Parameter):
         }
 
 
-def _identity(value: Any) -> Hashable:
+def _identity(value: Any) -> object:
     return (type(value), value) if type(value) in (str, int, float) else id(value)
 
 
@@ -243,6 +252,12 @@ def same(a: Any, b: Any) -> bool:
     return not (getattr(a, "ndim", 0) or getattr(b, "ndim", 0)) and bool(a == b)
 
 
+def _holds_parameter(value: Any) -> bool:
+    if isinstance(value, Mapping | list | tuple):
+        return any(map(_holds_parameter, value.values() if isinstance(value, Mapping) else value))
+    return isinstance(value, Parameter)
+
+
 def as_parameter(name: str, given: Any) -> Parameter:
     """An entry of a space as a `Parameter`. A constant is a choice of one."""
     if isinstance(given, Parameter):
@@ -255,9 +270,10 @@ def as_parameter(name: str, given: Any) -> Parameter:
         except (TypeError, ValueError) as error:
             raise type(error)(f"space[{name!r}]: {error}") from None
     if hasattr(given, "ppf") and hasattr(given, "dist"):
+        if not np.isfinite(median := given.ppf(0.5)).all() or np.ndim(median):
+            raise ValueError(f"space[{name!r}] must draw one number, but this {given.dist.name} has median {median}")
         return Distribution(given)
-    inner = given.values() if isinstance(given, Mapping) else given if isinstance(given, tuple) else ()
-    if hasattr(given, "ppf") or hasattr(given, "icdf") or any(isinstance(item, Parameter) for item in inner):
+    if hasattr(given, "ppf") or hasattr(given, "icdf") or _holds_parameter(given):
         raise TypeError(
             f"space[{name!r}] must be a Float, Int, Choice, list, frozen scipy.stats distribution or constant, "
             f"with no parameter nested in it, got {given!r}"

@@ -4,6 +4,7 @@ Each field is checked here, so that an event that makes no sense is named by its
 """
 
 import math
+import sys
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ from hyperasha.settings import Limits
 
 T = TypeVar("T")
 
+_LARGEST = sys.float_info.max
 _STATUSES = {status.value: status for status in Status}
 _VERDICTS = {verdict.value: verdict for verdict in Verdict}
 
@@ -51,7 +53,7 @@ class _Replay:
         score = dict(event["score"])
         if history.score is None and (name := score.pop("name")) in BUILT_IN:
             history.score = BUILT_IN[name](**score)
-        history.begin(event)
+        history.begin({key: value for key, value in event.items() if key != "crc"})
         self._handlers = {
             "session": self._session,
             "brackets": self._brackets,
@@ -96,14 +98,16 @@ class _Replay:
             history.add_final(self._finals(), self._entry(event["finalist"]).id, seed, Phase(event["phase"]), time)
 
     def _report(self, event: Event) -> None:
-        history, entry = self._history, self._entry(event["trial"])
-        resource, value = event["resource"], event["value"]
-        history.time = _finite(event["time"])
-        if not entry.resource <= resource < math.inf or (resource == entry.resource and entry.values):
-            raise ValueError(f"resource {resource} does not follow {entry.resource}")
-        value = [_finite(sample) for sample in value] if type(value) is list else _finite(value)
-        metrics = history.codec.decode(event["metrics"]) if "metrics" in event else None
-        history.append(entry, _finite(resource), value, metrics)
+        # Most events are reports, so the usual one is checked without a call.
+        history, trial, resource, value = self._history, event["trial"], event["resource"], event["value"]
+        entry = history.entries[trial]
+        history.time = time = event["time"]
+        if trial < 0 or not (entry.resource < resource < _LARGEST or (resource == 0 and not entry.values)):
+            raise ValueError(f"resource {resource} of trial {trial} does not follow {entry.resource}")
+        if type(value) is not float or not math.isfinite(value + time):
+            _finite(time)
+            value = [_finite(sample) for sample in value] if type(value) is list else _finite(value)
+        history.append(entry, resource, value, history.codec.decode(event["metrics"]) if "metrics" in event else None)
         if "status" in event:
             self._decided(entry, event)
 

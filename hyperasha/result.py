@@ -1,5 +1,6 @@
 """The result of a search: a snapshot that answers which configuration won, and how sure that is."""
 
+import copy
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -11,7 +12,7 @@ from brackets.checks import whole
 from brackets.ladder import quota
 from brackets.race import paired_gaps
 from brackets.runs import PASSING
-from brackets.scores import Score, as_score
+from brackets.scores import Custom, Score, as_score
 from hyperasha import journal
 from hyperasha.codec import Codec, holds_opaque
 from hyperasha.finals import losses, ranking_so_far
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
     from hyperasha.diagnosis import Diagnosis
+    from hyperasha.pools.base import Pool
     from hyperasha.trial import Trial
 
 
@@ -111,25 +113,13 @@ class Result:
         rows = []
         for bracket, ladder in enumerate(self.ladders):
             for level in ladder.rungs:
-                counts, table = (
-                    verdicts.get((bracket, level), Counter()),
-                    sorted(tables.get((ladder.group, level), [])),
-                )
-                cutoff = None
-                if table and level != ladder.rungs[-1]:
-                    cutoff = sign * table[max(1, quota(len(table), ladder.eta)) - 1]
+                counts = verdicts.get((bracket, level), Counter())
+                table = sorted(tables.get((ladder.group, level), []))
+                judged = table and level != ladder.rungs[-1]
+                cutoff = sign * table[max(1, quota(len(table), ladder.eta)) - 1] if judged else None
                 promoted = sum(counts[verdict] for verdict in (*PASSING, Verdict.EXEMPT))
-                rows.append(
-                    RungRow(
-                        bracket,
-                        level,
-                        counts.total(),
-                        cutoff,
-                        promoted,
-                        counts[Verdict.PAUSED],
-                        counts[Verdict.STOPPED],
-                    )
-                )
+                paused, stopped = counts[Verdict.PAUSED], counts[Verdict.STOPPED]
+                rows.append(RungRow(bracket, level, counts.total(), cutoff, promoted, paused, stopped))
         return rows
 
     def retrain(
@@ -140,14 +130,17 @@ class Result:
         top: int | None = None,
         seeds: int | None = None,
         test_seeds: int | None = None,
-        **running: Any,
+        n_jobs: int = 1,
+        pool: "Pool | None" = None,
+        trial_timeout: float | None = None,
+        progress: bool = True,
     ) -> "Result":
         """Retrain the shortlist on fresh seeds now, outside the search's budget, and return the new result.
 
         Give a `Retrain`, or its `top`, `seeds` and `test_seeds`. `n_jobs`, `pool`, `trial_timeout` and
         `progress` are as for `tune`. The runs are added to the run folder, if there is one.
         """
-        from hyperasha.driver import drive
+        from hyperasha.driver import Runner
         from hyperasha.tuner import Tuner
 
         given: dict[str, Any] = {"top": top, "seeds": seeds, "test_seeds": test_seeds}
@@ -162,8 +155,9 @@ class Result:
             )
         if any(holds_opaque(trial.config) for trial in self.trials):
             raise ValueError("the configurations hold objects, which are not stored: use load(directory, space=...)")
+        runner = Runner.checked(objective, n_jobs, pool, trial_timeout, progress)
         with Tuner.for_retraining(self._history, retrain or Retrain(**given)) as tuner:
-            return drive(tuner, objective, **running)
+            return runner.run(tuner)
 
     def to_pandas(self, table: str = "trials") -> "pandas.DataFrame":
         """The table "trials" (best first), "reports", "retraining" or "rungs". It needs the pandas extra."""
@@ -199,6 +193,13 @@ class Result:
         from hyperasha.report.markup import notebook
 
         return notebook(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        history = copy.copy(self._history)
+        history.journal = None
+        if isinstance(history.score, Custom):
+            history.score = None  # as after `load`: pickle can't store most functions
+        return vars(self) | {"_history": history}
 
     def __str__(self) -> str:
         from hyperasha.summary import summary
@@ -248,7 +249,8 @@ def load(
         space = space if isinstance(space, Space) else Space(space or {})
         codec = codec_for(space, checked_configs(configs, space))
     history = History(codec, None if score is None else as_score(score), folder)
-    replay(folder, history)
-    if not history.header:
-        raise journal.JournalError(f"{folder / journal.FILE_NAME} holds no search: it has no whole first line")
-    return Result(history)
+    with journal.collector_paused():
+        replay(folder, history)
+        if not history.header:
+            raise journal.JournalError(f"{folder / journal.FILE_NAME} holds no search: it has no whole first line")
+        return Result(history)

@@ -42,8 +42,8 @@ def begin_search(history: History, definition: Event, limits: Limits) -> None:
             f"directory {str(history.directory)!r} holds a different search: {'; '.join(changes)}. "
             "Use the earlier settings to resume it, or another directory."
         )
-    extended = history.limits and limits.extend(history.limits)
-    if extended and (history.finals or asdict(limits)["retrain"] != history.limits["retrain"]):
+    earlier = history.finals.limits if history.finals else history.limits
+    if earlier and limits.extend(earlier) and (history.finals or asdict(limits)["retrain"] != earlier["retrain"]):
         check_affordable(limits, history.header["max_resource"], history.used)
         history.reopen_search()
     elif history.finals and history.statuses[Status.RUNNING] and history.time < (limits.timeout or math.inf):

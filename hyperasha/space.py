@@ -137,6 +137,8 @@ def _conditions(name: str, param: Parameter, params: Mapping[str, Parameter]) ->
         values = list(wanted) if isinstance(wanted, list | tuple | set | range) and not is_option else [wanted]
         try:
             conditions[parent] = [source.at(unit) for unit in sorted(map(source.locate, values))]
+            if not values or not (isinstance(source, Choice) or conditions[parent] == sorted(values)):
+                raise ValueError(f"must have values that it can take, got {wanted!r}")
         except ValueError as error:
             raise ValueError(f"{parent!r} in when= of {name!r} {error}") from None
     return conditions

@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 
 def summary(result: "Result") -> str:
     """The whole printed result."""
-    findings = list(map(str, result.diagnose().important))
-    parts = [headline(result), findings, _shortlist(result), totals(result), _rung_tables(result)]
+    parts = [headline(result), _findings(result), _shortlist(result), totals(result), _rung_tables(result)]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
@@ -99,6 +98,14 @@ def shortlist_table(result: "Result") -> tuple[list[str], list[tuple[object, ...
         return header, rows
     rows = [(t.id, number(t.score), number(t.resource), t.status, config_text(t.config)) for t in result.shortlist()]
     return ["trial", "score", "resource", "status", "config"], rows
+
+
+def _findings(result: "Result") -> list[str]:
+    try:
+        return list(map(str, result.diagnose().important))
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        # Records that contradict each other, as in an edited journal, must not hide the winner.
+        return [f"The diagnosis can't read this search: {printable(repr(error))}"]
 
 
 def _shortlist(result: "Result") -> list[str]:

@@ -20,6 +20,7 @@ from hyperasha.codec import detached
 from hyperasha.entries import Entry
 from hyperasha.failures import Breaker
 from hyperasha.history import History
+from hyperasha.journal import collector_paused
 from hyperasha.plan import Plan, check_affordable
 from hyperasha.records import Failure, FailureKind, Job, Phase, Standing
 from hyperasha.result import Result
@@ -85,6 +86,8 @@ class Tuner:
         check_affordable(limits, definition["max_resource"])
         if not isinstance(directory, str | os.PathLike | None):
             raise TypeError(f"directory must be a path, got {directory!r}")
+        if not callable(clock):
+            raise TypeError(f"clock must be a function that returns seconds, got {clock!r}")
 
         def source(seed: int) -> ConfigSource:
             view = SearchView(space, mode, definition["max_resource"], np.random.default_rng([seed, 1]))
@@ -92,7 +95,7 @@ class Tuner:
 
         source(0).check_feasible()  # before the folder is touched, and so before the seed is known
         history = History(codec, score, None if directory is None else Path(directory).expanduser().absolute())
-        with sessions.opening(history):
+        with collector_paused(), sessions.opening(history):
             sessions.begin_search(history, definition, limits)
             search = Search(history, schedule, source(history.header["seed"]), limits.n_trials)
             self._take_over(history, limits, search, clock)
@@ -122,7 +125,8 @@ class Tuner:
         self._running: dict[int, Entry] = {}
         self._ready: deque[Job] = deque()
         self._scoreboard = Scoreboard(history)
-        self._cap = limits.budget if limits.budget and limits.budget < self.max_resource * REACH else math.inf
+        # A budget below one training ends its only trial between two rungs.
+        self._cap = limits.budget * REACH if limits.budget and limits.budget < self.max_resource * REACH else math.inf
         current = history.finals.entries if history.finals else history.trials
         self._interrupted = deque(entry for entry in current if entry.status is Status.RUNNING)
         self._share_budget()
@@ -156,15 +160,22 @@ class Tuner:
         if self._interrupted:
             entry = self._interrupted.popleft()
             history.resume(entry, entry.resource, now)
-            return self._job(entry, entry.resource)
+            return self._job(entry, entry.start)
         if self._search and not history.finals:
-            if found := self._search.next(now, self._plan.closing(now)):
+            if found := self._search.next(now, self._closing(self._search, now)):
                 return self._job(*found)
             race = None if self._running else self._plan.final_race()
             if race and self._limits.retrain and (shortlist := finals.finalists(history, race.top)):
                 history.open_finals(shortlist, race, self._limits.retrain.test_seeds)
         run = finals.next_run(history, history.finals, now, self._affords) if history.finals else None
         return self._job(run, 0) if run else None
+
+    def _closing(self, search: Search, now: float) -> bool:
+        """Whether the time left is needed for the trials already begun."""
+        history = self._history
+        if not self.timeout or not history.used:
+            return self._plan.closing(now)
+        return self._plan.closing(now + search.manager.backlog * history.busy / history.used / self._plan.workers)
 
     def _affords(self, later: int) -> bool:
         """Whether the budget has room for one more retraining run now, and for `later` ones after it."""
@@ -206,6 +217,8 @@ class Tuner:
         resource = plain_resource(resource)
         if resource * REACH <= entry.resource and entry.values:
             return Decision.CONTINUE
+        if metrics is not None and not isinstance(metrics, Mapping):
+            raise TypeError(f"metrics must be a dict from names to values, got {metrics!r:.80}")
         history, value = self._history, plain(value)
         if not _finite(value):
             history.advance(entry, resource)
@@ -263,7 +276,8 @@ class Tuner:
 
     def _live(self, job: Job) -> Entry | None:
         """The job's run, unless the job is over."""
-        if not isinstance(job, Job) or not 0 <= job.trial < len(self._history.entries):
+        entries = self._history.entries
+        if not (isinstance(job, Job) and 0 <= job.trial < len(entries) and job.seed == entries[job.trial].seed):
             raise TypeError(f"job must be a Job from this tuner's ask(), got {job!r}")
         entry = self._running.get(job.trial)
         return entry if entry and entry.attempt == job.attempt else None
@@ -272,7 +286,7 @@ class Tuner:
         if (score := self._scored(entry)) is None:
             return
         if self._search and entry.phase is Phase.SEARCH:
-            self._search.judge(entry, score, resumable)
+            self._search.judge(entry, score, resumable and entry.resource < self._cap)
             if entry.status is Status.RUNNING and entry.resource >= self._cap:
                 self._search.manager.end(entry, Status.STOPPED)
         else:
@@ -328,7 +342,8 @@ class Tuner:
         """A snapshot of the search."""
         if self._running:
             self._history.time = max(self._history.time, self.elapsed)
-        return Result(self._history)
+        with collector_paused():
+            return Result(self._history)
 
     def standing(self) -> Standing:
         """A summary whose cost doesn't grow with the search."""

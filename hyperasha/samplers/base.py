@@ -6,6 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from hyperasha.parameters import Choice
 from hyperasha.records import Observation
 from hyperasha.space import Config, Space
 
@@ -46,9 +47,12 @@ class SearchView:
         self._tried.add(self._key(config))
 
     def _key(self, config: Config) -> Hashable:
+        # An option may be unhashable, so its place stands for it.
         return tuple(
-            param.locate(config[name]) if param.count and name in config else config.get(name)
-            for name, param in self.space.params.items()
+            [
+                param.locate(config[name]) if type(param) is Choice and name in config else config.get(name)
+                for name, param in self.space.params.items()
+            ]
         )
 
 

@@ -1,9 +1,12 @@
 """Samplers that ignore the results."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from hyperasha.samplers.base import SearchView
 from hyperasha.space import Config, Space
+
+_CATCH_UP = 10  # points a trial, since repeats and rejected points were passed over too
 
 
 class RandomSampler:
@@ -18,15 +21,12 @@ class SobolSampler:
 
     def __init__(self, space: Space, seed: int) -> None:
         self._configs = self._sequence(space, seed)
+        self._begun = False
 
     def suggest(self, search: SearchView) -> Config:
-        # A resumed search starts the sequence again, and passes over the points that it has had.
-        for _ in range(len(search.configs) + 1):
-            if search.is_new(config := next(self._configs)):
-                break
-            if search.space.size <= 100 * len(search.configs):
-                break
-        return config
+        # A resumed search starts the sequence again, and once passes over the points that it has had.
+        tries, self._begun = 0 if self._begun else _CATCH_UP * len(search.configs), True
+        return next(filter(search.is_new, islice(self._configs, tries)), None) or next(self._configs)
 
     @staticmethod
     def _sequence(space: Space, seed: int) -> Iterator[Config]:

@@ -89,7 +89,12 @@ class ConfigSource:
         self._queue = queue
 
     def check_feasible(self) -> None:
-        """Raise if the constraint lets nothing through."""
+        """Raise if the constraint lets nothing through, or no completion of a given configuration."""
+        for i, given in enumerate(
+            self._queue if self._space.params and (self._space.constraint or self._space.conditions) else ()
+        ):
+            if self._random(given) is None:
+                raise ValueError(f"configs[{i}] breaks the space's constraint or conditions: {given!r}")
         if self._space.constraint and self._space.params and not self._queue and self._any_new() is None:
             raise ValueError("the space's constraint rejects every configuration")
         self._leftovers = self._space.grid()
