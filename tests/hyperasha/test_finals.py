@@ -1,0 +1,171 @@
+"""Retraining the shortlist, and the estimate of the winner's true score."""
+
+import statistics
+
+import pytest
+
+import hyperasha as ha
+from tests.support.searches import RAISE, essence, make, noise, noisy, play
+
+QUIET = {"pool": ha.InlinePool(), "progress": False}
+
+
+def objective(trial):
+    for step in range(1, 10):
+        trial.report(step, noisy(trial, step))
+
+
+def searched(value=noisy, workers=3, **settings):
+    with make(**{"max_resource": 9} | settings) as tuner:
+        return play(tuner, value, workers=workers).result
+
+
+def estimation_errors(searches):
+    """Each search's estimate, less its winner's true score, with seed noise as large as the configurations' spread."""
+    for seed in range(searches):
+        result = searched(
+            lambda job, step: job.config["x"] + 1 / step + noise(job.seed) / 12**0.5,
+            max_resource=3,
+            budget=75,
+            score=None,
+            retrain=ha.Retrain(),
+            seed=seed,
+        )
+        truth, estimate = result.best.config["x"] + 1 / 3, result.estimate
+        yield estimate.low - truth, estimate.mean - truth, estimate.high - truth
+
+
+def test_the_interval_covers_the_true_score_and_the_estimate_has_no_bias():
+    errors = list(estimation_errors(150))
+    assert statistics.mean(low <= 0 <= high for low, _, high in errors) >= 0.9
+    means = [mean for _, mean, _ in errors]
+    assert abs(statistics.mean(means)) < 3 * statistics.stdev(means) / len(means) ** 0.5
+
+
+def test_top_and_seeds_retrain_that_many_configurations_in_full_on_that_many_seeds():
+    result = searched(n_trials=20, retrain=ha.Retrain(top=4, seeds=5, test_seeds=2))
+    assert len(result.trials) == 20
+    assert [(len(f.runs), len(f.tests)) for f in result.finalists] == [(5, 2), (5, 0), (5, 0), (5, 0)]
+    assert all((r.config, r.resource) == (f.config, 9) for f in result.finalists for r in (*f.runs, *f.tests))
+    means = [statistics.mean(f.scores) for f in result.finalists]
+    assert [f.mean for f in result.finalists] == pytest.approx(sorted(means))
+    assert result.best == result.finalists[0].trial == result.shortlist(1)[0]
+
+
+@pytest.mark.parametrize("retrain", [ha.Retrain(), ha.Retrain(top=3), ha.Retrain(seeds=2), ha.Retrain(3, 3)], ids=repr)
+def test_search_retraining_and_test_seeds_are_disjoint_and_finalists_share_theirs(retrain):
+    result = searched(budget=500, retrain=retrain)
+    longest = max(([run.seed for run in f.runs] for f in result.finalists), key=len)
+    assert len(result.finalists) > 1
+    assert all([run.seed for run in f.runs] == longest[: len(f.runs)] != [] for f in result.finalists)
+    seeds = [*(trial.seed for trial in result.trials), *longest, *(run.seed for run in result.finalists[0].tests)]
+    assert len(set(seeds)) == len(seeds)
+    assert all(0 <= seed < 2**31 for seed in seeds)
+
+
+def test_the_estimate_is_students_interval_over_the_test_seeds_alone():
+    tests = iter([1.0, 2.0, 6.0])
+    result = searched(
+        lambda job, step: next(tests) if job.phase == "test" and step == 9 else 0, n_trials=3, retrain=ha.Retrain(2, 2)
+    )
+    margin = 4.302653 * statistics.stdev([1, 2, 6]) / 3**0.5
+    assert (result.estimate.low, result.estimate.mean, result.estimate.high) == pytest.approx(
+        (3 - margin, 3, 3 + margin)
+    )
+
+
+def test_without_test_seeds_there_is_no_estimate():
+    assert searched(n_trials=5).estimate is None
+    assert searched(n_trials=5, retrain=ha.Retrain(2, 2, test_seeds=0)).estimate is None
+
+
+@pytest.mark.parametrize("retrain", [ha.Retrain(), ha.Retrain(2, 3)], ids=["race", "fixed"])
+def test_a_lucky_seed_tops_the_search_and_the_reliable_configuration_wins_the_retraining(retrain):
+    def value(job, step):
+        return 1 if job.config["kind"] == "reliable" else 0 if job.phase == "search" else 2
+
+    settings = {"space": {"kind": ["lucky", "reliable"]}, "schedule": ha.Schedule(9)}
+    assert searched(value, **settings).best.config == {"kind": "lucky"}
+    result = searched(value, retrain=retrain, **settings)
+    assert (result.best.config, result.estimate.mean, result.tied) == ({"kind": "reliable"}, 1, [])
+
+
+def test_the_result_says_when_finalists_cannot_be_told_apart():
+    result = searched(lambda job, step: noise(job.seed, job.config), n_trials=5, retrain=ha.Retrain(3, 3))
+    assert result.tied
+    assert "can't tell it apart" in str(result)
+
+
+def test_a_finalists_failed_seeds_count_against_it_in_plain_sight():
+    def value(job, step):
+        return RAISE if job.config["x"] == 1 and job.trial in (2, 3) else job.config["x"]
+
+    result = searched(value, space={"x": [1, 2]}, schedule=ha.Schedule(9), retrain=ha.Retrain(2, 3))
+    assert [(f.config["x"], f.failed, f.mean) for f in result.finalists] == [(2, 0, 2), (1, 1, 1)]
+    assert "failed" in str(result)
+
+
+@pytest.mark.parametrize("retrain", [ha.Retrain(), ha.Retrain(2, 2)], ids=["race", "fixed"])
+def test_a_retraining_in_which_everything_fails_ends_and_says_so(retrain):
+    result = searched(
+        lambda job, step: noisy(job, step) if job.phase == "search" else RAISE, n_trials=5, retrain=retrain
+    )
+    assert result.estimate is None
+    assert "failed on 3 of its 3 test seeds" in str(result)
+
+
+def test_one_configuration_is_tested_without_a_race():
+    result = searched(space={"x": [1]}, retrain=ha.Retrain())
+    assert (len(result.runs), result.estimate.seeds) == (4, 3)
+
+
+def test_the_race_is_the_same_on_any_number_of_workers():
+    one, many = (searched(workers=n, n_trials=12, schedule=ha.Schedule(9), retrain=ha.Retrain()) for n in (1, 7))
+    assert essence(one) == essence(many)
+
+
+@pytest.mark.parametrize("kept", [False, True], ids=["in memory", "in a folder"])
+def test_retraining_afterwards_gives_what_retraining_in_the_call_gives_and_leaves_the_old_result(kept, tmp_path):
+    before = searched(n_trials=9, directory=tmp_path if kept else None)
+    after = before.retrain(objective, top=3, seeds=2, **QUIET)
+    assert essence(after) == essence(searched(n_trials=9, retrain=ha.Retrain(3, 2)))
+    assert essence(before) == essence(searched(n_trials=9))
+    assert not kept or essence(ha.load(tmp_path)) == essence(after)
+
+
+def test_retraining_twice_uses_fresh_seeds(tmp_path):
+    searched(n_trials=9, directory=tmp_path)
+    first = ha.load(tmp_path).retrain(objective, ha.Retrain(2, 2), **QUIET)
+    second = first.retrain(objective, ha.Retrain(2, 2), **QUIET)
+    assert len(second.runs) == len(first.runs) + 7
+    assert not {run.seed for run in first.runs} & {run.seed for run in second.runs[-7:]}
+
+
+def test_an_interrupted_search_goes_on_after_a_retraining_in_between(tmp_path):
+    with make(max_resource=9, n_trials=9, directory=tmp_path) as tuner:
+        tuner.tell(tuner.ask(), 9, 1.0)
+        tuner.ask()
+    ha.load(tmp_path).retrain(objective, top=1, seeds=1, **QUIET)
+    assert len(searched(n_trials=9, directory=tmp_path).trials) == 9
+
+
+def test_retraining_afterwards_names_what_it_lacks(tmp_path):
+    space = {"x": ha.Float(0, 1), "kind": [dict]}
+    result = searched(space=space, score=min, n_trials=3, directory=tmp_path)
+    with pytest.raises(TypeError, match="either a Retrain or top"):
+        result.retrain(objective, ha.Retrain(), top=2)
+    with pytest.raises(ValueError, match=r"load\(directory, score="):
+        ha.load(tmp_path).retrain(objective)
+    with pytest.raises(ValueError, match=r"load\(directory, space="):
+        ha.load(tmp_path, score=min).retrain(objective)
+    with pytest.raises(ValueError, match="nothing to retrain"):
+        make().result().retrain(objective)
+    assert ha.load(tmp_path, score=min, space=space).retrain(objective, top=1, seeds=1, **QUIET).estimate
+
+
+@pytest.mark.parametrize("mistake", [{"objective": None}, {"n_jobs": 0}, {"njobs": 2}], ids=repr)
+def test_a_mistaken_call_to_retrain_leaves_the_earlier_retraining_in_place(mistake, tmp_path):
+    result = searched(n_trials=5, retrain=ha.Retrain(2, 2), directory=tmp_path)
+    with pytest.raises((TypeError, ValueError), match=next(iter(mistake))):
+        result.retrain(**{"objective": objective} | mistake)
+    assert essence(ha.load(tmp_path)) == essence(result)

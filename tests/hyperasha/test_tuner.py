@@ -1,0 +1,299 @@
+import math
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import hyperasha as ha
+from hyperasha import Decision
+from tests.support.searches import LINE, essence, make, noisy, play
+
+ONE_BRACKET = ha.Schedule(1, brackets=1)
+
+
+def test_a_stale_or_repeated_report_changes_nothing():
+    tuner = make()
+    job = tuner.ask()
+    tuner.tell(job, 2, 0.5)
+    before = essence(tuner.result())
+    for resource, value in [(2, 0.1), (1, 0.1), (0, 0.1), (2, math.nan)]:
+        assert tuner.tell(job, resource, value) is Decision.CONTINUE
+    assert essence(tuner.result()) == before
+
+
+def test_a_job_that_is_over_gets_its_answer_again_and_changes_nothing():
+    tuner = make(schedule=ha.Schedule(1, brackets=1, min_rung_size=1))
+    done, stopped = tuner.ask(), tuner.ask()
+    assert (tuner.tell(done, 27, 0), tuner.tell(stopped, 1, 5)) == (Decision.COMPLETE, Decision.STOP)
+    before = essence(tuner.result())
+    assert (tuner.tell(done, 28, -1), tuner.tell(stopped, 27, -1)) == (Decision.COMPLETE, Decision.STOP)
+    tuner.fail(done, "crash")
+    tuner.done(stopped)
+    assert essence(tuner.result()) == before
+
+
+def test_a_late_report_from_an_earlier_job_of_a_promoted_trial_is_ignored():
+    tuner = make(schedule=ONE_BRACKET)
+    jobs = [tuner.ask() for _ in range(3)]
+    for job in jobs:
+        tuner.tell(job, 1, job.trial, resumable=True)
+    assert tuner.ask().trial == 0
+    assert tuner.tell(jobs[0], 2, 7) is Decision.PAUSE
+    assert tuner.result().trials[0].curve == [(1, 0)]
+
+
+def test_resource_zero_is_recorded_and_never_judged():
+    tuner = make(max_resource=9)
+    for job in [tuner.ask() for _ in range(9)]:
+        assert tuner.tell(job, 0, job.trial, resumable=True) is Decision.CONTINUE
+    result = tuner.result()
+    assert result.trials[8].curve == [(0, 8)]
+    assert (result.best, result.judgments, result.used) == (None, [], 0)
+
+
+def test_a_sequence_counts_with_its_mean_and_is_kept_with_the_metrics():
+    tuner = make()
+    tuner.tell(tuner.ask(), np.int64(1), np.array([1, 2, 6]), metrics={"accuracy": 0.5})
+    (trial,) = tuner.result().trials
+    assert (trial.curve, list(trial.samples[1]), trial.metrics) == ([(1, 3)], [1, 2, 6], {1: {"accuracy": 0.5}})
+
+
+def test_a_bad_report_is_refused_and_the_job_goes_on():
+    tuner = make()
+    job = tuner.ask()
+    with pytest.raises(TypeError, match="must be a number"):
+        tuner.tell(job, 1, "0.5")
+    with pytest.raises(ValueError, match="resource must be"):
+        tuner.tell(job, -1, 0.5)
+    with pytest.raises(TypeError, match="job must be a Job"):
+        tuner.tell(job.trial, 1, 0.5)
+    with pytest.raises(TypeError, match="metrics must be a dict"):
+        tuner.tell(job, 1, 0.5, metrics=[1])
+    with pytest.raises(ValueError, match=r"kind must be one of .* got 'oom'"):
+        tuner.fail(job, "oom")
+    tuner.tell(job, 1, 0.5)
+    assert tuner.result().trials[0].curve == [(1, 0.5)]
+
+
+def test_a_job_of_another_tuner_is_refused():
+    tuner, other = make(), make(seed=1)
+    tuner.ask()
+    with pytest.raises(TypeError, match="from this tuner"):
+        tuner.tell(other.ask(), 1, 0.5)
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf, None, np.float32("nan"), [1, math.nan], []])
+def test_a_value_that_is_not_finite_fails_its_trial_and_is_never_a_score(value):
+    tuner = make()
+    job = tuner.ask()
+    tuner.tell(job, 1, -5)
+    assert tuner.tell(job, 2, value) is Decision.STOP
+    result = tuner.result()
+    (trial,) = result.trials
+    assert (trial.status, trial.failure.kind, trial.score, trial.curve) == ("failed", "non_finite", None, [(1, -5)])
+    assert (result.best, result.used) == (None, 2)
+
+
+def test_a_trial_that_returns_early_is_completed_and_competes_with_its_last_score():
+    tuner = make(schedule=ha.Schedule(27))
+    early, full = tuner.ask(), tuner.ask()
+    tuner.tell(full, 27, 2)
+    tuner.tell(early, 5, 1)
+    tuner.done(early, value=99)
+    best = tuner.result().best
+    assert (best.id, best.status, best.resource, best.score) == (0, "completed", 5, 1)
+
+
+def test_a_loop_that_counts_from_zero_completes():
+    best = play(make(max_resource=10, budget=100), steps=range(10)).result.best
+    assert (best.status, best.resource) == ("completed", 9)
+
+
+def test_a_returned_number_counts_at_max_resource_and_no_number_is_a_failure():
+    tuner = make(n_trials=12)
+    while job := tuner.ask():
+        tuner.done(job, job.trial or None)
+    silent, *others = tuner.result().trials
+    assert silent.failure.kind == "no_report"
+    assert [(trial.status, trial.curve) for trial in others] == [("completed", [(27, i)]) for i in range(1, 12)]
+
+
+def test_a_crashed_job_is_given_again_once():
+    tuner = make(n_trials=1)
+    job = tuner.ask()
+    tuner.tell(job, 1, 0.5)
+    assert tuner.retry(job)
+    again = tuner.ask()
+    assert (again.trial, again.config, again.seed) == (0, job.config, job.seed)
+    assert (again.start, again.reached) == (0, 1)  # it never saved, so it trains afresh
+    assert not tuner.retry(again)
+
+
+def test_an_interrupted_job_starts_again_from_its_last_pause(tmp_path):
+    with make(schedule=ONE_BRACKET, directory=tmp_path) as tuner:
+        for job in [tuner.ask() for _ in range(3)]:
+            tuner.tell(job, 1, job.trial, resumable=True)
+        tuner.tell(tuner.ask(), 2, 0, resumable=True)
+    with make(schedule=ONE_BRACKET, directory=tmp_path) as tuner:
+        job = tuner.ask()
+    assert (job.trial, job.start, job.reached) == (0, 1, 2)
+
+
+def test_a_save_that_fails_after_a_pause_fails_the_trial():
+    tuner = make(schedule=ONE_BRACKET, n_trials=3)
+    jobs = [tuner.ask() for _ in range(3)]
+    for job in jobs:
+        tuner.tell(job, 1, job.trial, resumable=True)
+    tuner.fail(jobs[0], "error", "disk full")
+    assert tuner.standing().leader.id == 1
+    result = play(tuner, resumable=True).result
+    assert (result.trials[0].status, result.best.id, result.best.status) == ("failed", 1, "completed")
+
+
+def test_finished_waits_for_running_jobs_and_asking_it_loses_no_job():
+    tuner = make(n_trials=2, schedule=ha.Schedule(27))
+    assert not tuner.finished
+    jobs = [tuner.ask(), tuner.ask()]
+    assert ([job.trial for job in jobs], tuner.ask()) == ([0, 1], None)
+    for job in jobs:
+        assert not tuner.finished
+        tuner.tell(job, 27, 1)
+    assert tuner.finished
+
+
+def test_changing_a_configuration_that_was_handed_out_changes_nothing_else():
+    tuner = make({"layers": [[8, 8]], "x": ha.Float(0, 1)})
+    tuner.ask().config["layers"].append(1)
+    tuner.result().trials[0].config["layers"].append(2)
+    assert tuner.ask().config["layers"] == tuner.result().trials[0].config["layers"] == [8, 8]
+
+
+@pytest.mark.parametrize("sampler", ["random", "sobol", "model"])
+def test_one_seed_gives_one_history_whatever_the_folder_and_an_unset_seed_is_recorded(sampler, tmp_path):
+    def search(seed, directory=None):
+        with make(seed=seed, sampler=sampler, budget=500, retrain=ha.Retrain(), directory=directory) as tuner:
+            return play(tuner, noisy, resumable=True).result
+
+    drawn = search(None)
+    assert essence(search(drawn.seed, tmp_path)) == essence(drawn)
+    assert search(None).trials[0].seed != drawn.trials[0].seed
+
+
+@pytest.mark.parametrize("sampler", ["random", "sobol", "model"])
+def test_no_global_random_state_is_read_or_changed(sampler):
+    from scipy import stats
+
+    def search(global_seed):
+        random.seed(global_seed)
+        np.random.seed(global_seed)
+        before = random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2]
+        result = play(make(LINE | {"y": stats.norm()}, sampler=sampler, n_trials=30, retrain=ha.Retrain())).result
+        assert (random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2]) == before
+        return essence(result)
+
+    assert search(1) == search(2)
+
+
+@pytest.mark.parametrize("promotion", ["auto", "stop", "sync"])
+@pytest.mark.parametrize("retrain", [None, ha.Retrain()])
+@pytest.mark.parametrize("workers", [1, 4])
+def test_a_search_plans_to_end_before_its_timeout_with_a_fully_trained_winner(promotion, retrain, workers):
+    clock = ha.VirtualClock()
+    tuner = make(timeout=1000, clock=clock, retrain=retrain, schedule=ha.Schedule(promotion=promotion))
+    run = ha.simulate(tuner, lambda job: [noisy(job, s) for s in range(1, 28)], steps=27, workers=workers, clock=clock)
+    assert 600 <= run.wall_time <= 1000
+    assert run.result.estimate.seeds == 3 if retrain else run.result.best.status == "completed"
+
+
+def test_nothing_starts_after_the_timeout_and_time_adds_up_over_sessions(tmp_path):
+    clock = ha.VirtualClock(500)
+    with make(timeout=10, clock=clock, directory=tmp_path) as tuner:
+        job = tuner.ask()
+        clock.now += 11
+        tuner.tell(job, 27, 1)
+        assert tuner.finished
+    with make(timeout=10, directory=tmp_path) as tuner:
+        assert tuner.finished
+    with make(timeout=100, clock=ha.VirtualClock(), directory=tmp_path) as tuner:
+        assert (tuner.elapsed, tuner.ask().trial) == (11, 1)
+
+
+def test_the_standing_agrees_with_the_result():
+    tuner = make(budget=400)
+    result, standing = play(tuner, noisy, workers=3, resumable=True).result, tuner.standing()
+    assert (standing.leader, standing.used, standing.trials) == (result.best, result.used, len(result.trials))
+    assert sum(standing.statuses.values()) == sum(bracket.trials for bracket in standing.brackets) == standing.trials
+    assert sum(bracket.used for bracket in standing.brackets) == pytest.approx(result.used)
+
+
+def test_keeping_few_checkpoints_stops_the_other_paused_trials_and_spares_the_shortlist():
+    tuner = make(n_trials=100, schedule=ONE_BRACKET)
+    play(tuner, resumable=True)
+    kept, result = tuner.keep(5), tuner.result()
+    assert {trial.id for trial in result.shortlist()} <= kept
+    assert {trial.id for trial in result.trials if trial.status == "paused"} <= kept
+    assert len(kept) <= 15
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"mode": "minimize"}, "mode must be one of 'min', 'max', got 'minimize'; did you mean 'min'"),
+        ({"mode": None}, "mode must be one of 'min', 'max', got None"),
+        ({"max_resource": 0}, "max_resource must be a finite number above 0, got 0"),
+        ({"max_resource": math.inf}, "max_resource must be .* got inf"),
+        ({"max_resource": "27"}, "max_resource must be .* got '27'"),
+        ({"budget": -1}, "budget must be .* got -1"),
+        ({"budget": math.nan}, "budget must be .* got nan"),
+        ({"n_trials": 0}, "n_trials must be a whole number of at least 1, got 0"),
+        ({"n_trials": 2.5}, "n_trials must be .* got 2.5"),
+        ({"n_trials": True}, "n_trials must be .* got True"),
+        ({"timeout": "1h"}, "timeout must be .* got '1h'"),
+        ({"schedule": "asha"}, "schedule must be a Schedule.* got 'asha'"),
+        ({"score": "last"}, "score must be .* got 'last'"),
+        ({"score": ha.Last}, "score must be Last"),
+        ({"sampler": "tpe"}, "sampler must be one of .* got 'tpe'"),
+        ({"sampler": len}, "sampler must be .* suggest"),
+        ({"sampler": "grid"}, "sampler='grid' needs a finite space, but 'x' is continuous"),
+        ({"retrain": True}, "retrain must be a Retrain.* got True"),
+        ({"retrain": ha.Retrain(3, 3), "budget": 100}, "budget=100 is too small for retrain=.* at least 351"),
+        ({"seed": -1}, "seed must be .* got -1"),
+        ({"seed": 0.5}, "seed must be .* got 0.5"),
+        ({"configs": {"x": 0.5}}, "configs must be a list of dicts"),
+        ({"configs": [0.5]}, r"configs\[0\] must be a dict"),
+        ({"configs": [{}, {"x": 2}]}, r"'x' in configs\[1\] must be a number from 0.0 to 1.0, got 2"),
+        ({"configs": [{"xx": 1}]}, r"configs\[0\] has 'xx', which is not in the space; did you mean 'x'"),
+        ({"space": {}}, "space is empty, so configs must hold"),
+        ({"space": [LINE]}, "space must be a Space or a dict"),
+        ({"space": ha.Space({"x": [1, 2]}, constraint=lambda config: False)}, "constraint rejects every"),
+        ({"directory": 5}, "directory must be a path, got 5"),
+        ({"clock": 5}, "clock must be a function"),
+    ],
+)
+def test_a_bad_argument_is_named_before_the_folder_is_made(settings, message, tmp_path):
+    with pytest.raises((TypeError, ValueError), match=message):
+        make(**{"directory": tmp_path / "run"} | settings)
+    assert not (tmp_path / "run").exists()
+
+
+def test_mode_has_no_default():
+    with pytest.raises(TypeError, match="mode"):
+        ha.Tuner(LINE, max_resource=9)
+
+
+def test_numpy_numbers_serve_as_settings(tmp_path):
+    schedule = ha.Schedule(np.int64(1), np.float32(3), np.int8(2))
+    with make(
+        max_resource=np.int64(9), budget=np.float32(90), seed=np.uint8(1), schedule=schedule, directory=tmp_path
+    ) as t:
+        assert essence(play(t).result) == essence(ha.load(tmp_path))
+
+
+@pytest.mark.parametrize("path", ["brackets.py", "brackets/__init__.py"])
+def test_importing_names_a_module_of_the_users_that_shadows_brackets(path, tmp_path):
+    (tmp_path / path).parent.mkdir(exist_ok=True)
+    (tmp_path / path).write_text("raise SystemExit('it was run')")
+    run = subprocess.run([sys.executable, "-c", "import hyperasha"], cwd=tmp_path, capture_output=True, text=True)
+    assert f"{path} shadows the `brackets` package" in run.stderr
