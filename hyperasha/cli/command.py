@@ -108,24 +108,25 @@ class _Launch:
             if isinstance(reading, Exception):
                 raise Failed("error", str(reading), "")
             self._reached = max(self._reached, reading.resource)
-            if self._is_last() and self._process:
-                self._let_finish(self._process)
-            keep = self._command.resumes or (self._is_last() and any(self._workspace.iterdir()))
+            last = self._is_last(self._reached)
+            if last and self._process:
+                self._let_finish(self._process, self._reached)
+            keep = self._command.resumes or (last and any(self._workspace.iterdir()))
             self._trial.report(reading.resource, reading.value, save=self._save if keep else None, **reading.metrics)
 
-    def _is_last(self) -> bool:
-        return bool(self._reached >= self._command.line.max_resource * REACH)
+    def _is_last(self, resource: float) -> bool:
+        return resource >= self._command.line.max_resource * REACH
 
-    def _let_finish(self, process: Process) -> None:
+    def _let_finish(self, process: Process, resource: float) -> None:
         """After its last report a script often tests and saves its model. One that reports again is ended."""
-        self._await_rest(process, _EPILOGUE)
+        self._await_rest(process, resource, _EPILOGUE)
         process.end()
 
-    def _await_rest(self, process: Process, quiet: float) -> None:
-        """Wait until the command exits, reports again, or has left its folder alone for `quiet` seconds."""
+    def _await_rest(self, process: Process, resource: float, quiet: float) -> None:
+        """Wait until the command exits, reports beyond `resource`, or leaves its folder alone for `quiet` seconds."""
         began = changed = looked = time.monotonic()
         state = _state(self._workspace)
-        while process.code is None and not self._is_ahead():
+        while process.code is None and self._furthest() <= resource:
             process.read(0.05)
             if (now := time.monotonic()) >= looked + 0.05:
                 before, state, looked = state, _state(self._workspace), now
@@ -133,18 +134,30 @@ class _Launch:
                 if now > changed + quiet or now > began + _LONGEST_SAVE:
                     return
 
-    def _is_ahead(self) -> bool:
-        last = self._reader.readings[-1] if self._reader.readings else None
-        return last is not None and (isinstance(last, Exception) or last.resource > self._reached)
+    def _furthest(self) -> float:
+        """The resource of the latest report that was printed."""
+        readings = self._reader.readings
+        return next((r.resource for r in reversed(readings) if isinstance(r, Reading)), self._reached)
 
     def _save(self, folder: Path) -> None:
-        if self._process:
-            self._await_rest(self._process, _QUIET)
+        process = self._process
+        if process:
+            self._await_rest(process, self._reached, _QUIET)
+        self._copy(folder)
+        if process and self._furthest() > self._reached and not self._is_last(self._reached):
+            # So quick a command may have been suspended between a save and the report that goes with it.
+            self._await_rest(process, self._furthest(), _QUIET)
+            if self._is_last(self._furthest()):  # it won't be started again, so its files must be the final ones
+                self._let_finish(process, self._furthest())
+                shutil.rmtree(folder)
+                self._copy(folder)
+        ahead = [reading for reading in self._reader.readings if isinstance(reading, Reading)]
+        if ahead and not self._is_last(self._reached):
+            (folder / _AHEAD).write_text(json.dumps(ahead))
+
+    def _copy(self, folder: Path) -> None:
         with self._process.frozen() if self._process else contextlib.nullcontext():
             shutil.copytree(self._files, folder, symlinks=True, dirs_exist_ok=True)
-        ahead = [reading for reading in self._reader.readings if isinstance(reading, Reading)]
-        if ahead and not self._is_last():
-            (folder / _AHEAD).write_text(json.dumps(ahead))
 
     def _finish(self, code: int) -> None:
         """The command has exited by itself, short of `max_resource`."""

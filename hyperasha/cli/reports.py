@@ -97,8 +97,9 @@ class Reader:
             if source.drawn:
                 source.tail.append(source.drawn)
                 source.drawn = ""
-        *drawings, rest = _REDRAW.split(rest)
-        self._draw(source, drawings)
+        if _REDRAW.search(rest[-len(data) - 4 :]):  # what came before was searched then
+            *drawings, rest = _REDRAW.split(rest)
+            self._draw(source, drawings)
         source.unfinished = rest[-_LONGEST_LINE:]
 
     def tail(self) -> list[str]:

@@ -149,6 +149,8 @@ def _resumed_by(command: str, directory: Path, *options: str) -> Iterator[None]:
 
 def _show_result(result: Result, as_json: bool) -> None:
     winner(result)
+    if result.estimate and result.estimate.low == result.estimate.high:
+        note("all test seeds gave one score; unless training is deterministic, make it use {seed} or trial.seed")
     if as_json:
         show_json(export.overview(result))
     else:

@@ -7,7 +7,7 @@ from pathlib import Path
 from hyperasha import posix
 from hyperasha.cli.searchfile import SearchFile
 
-FILE_NAME = "search.json"
+FILE_NAME = "search-file.json"
 
 
 def store(search: SearchFile, directory: Path) -> None:

@@ -55,7 +55,9 @@ def test_a_run_that_python_started_is_retrained_with_a_named_objective(cli, writ
     settings = {"mode": "min", "max_resource": 1, "n_trials": 2, "pool": ha.InlinePool(), "directory": "run"}
     ha.tune(lambda trial: trial.config["x"], {"x": [1, 2]}, **settings)
     assert "--objective" in cli("retrain", "run", code=2).err
-    assert cli("retrain", "run", "--objective", "train.py:objective", "--json").json["estimate"]["mean"] == 1
+    retrained = cli("retrain", "run", "--objective", "train.py:objective", "--json")
+    assert retrained.json["estimate"]["mean"] == 1
+    assert "all test seeds gave one score" in retrained.err
 
 
 @pytest.mark.parametrize(
