@@ -99,7 +99,7 @@ class Watched:
 
     def await_reports(self, count: int) -> bool:
         """Wait for `count` more reports; False if the search finishes first."""
-        wait_for(lambda: self.driver.poll() is not None or len(self.acknowledged()) >= self.seen + count)
+        wait_until(lambda: self.driver.poll() is not None or len(self.acknowledged()) >= self.seen + count)
         self.seen = len(self.acknowledged())
         return self.driver.poll() is None
 
@@ -111,7 +111,7 @@ class Watched:
                     victims = [worker, *worker.children(recursive=True)]
                     worker.kill()
                     self.worker_kills += 1
-                    wait_for(lambda victims=victims: not any(map(is_alive, victims)))
+                    wait_until(lambda victims=victims: not any(map(alive, victims)))
                     return True
         return False
 
@@ -119,7 +119,7 @@ class Watched:
         family = self.family()
         os.killpg(self.driver.pid, death) if death is signal.SIGINT else self.driver.send_signal(death)
         self.driver.wait(60)
-        wait_for(lambda: not any(map(is_alive, family)))
+        wait_until(lambda: not any(map(alive, family)))
 
     def check(self) -> ha.Result | None:
         """The invariants that hold at any moment."""
@@ -159,18 +159,22 @@ class Watched:
         assert (result.estimate is not None) == ("retrain" in limits)
 
 
-def is_alive(process: psutil.Process) -> bool:
+def alive(process: psutil.Process | int) -> bool:
+    """Whether a process still runs. A zombie does not."""
     try:
+        process = psutil.Process(process) if isinstance(process, int) else process
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
 
 
-def wait_for(condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert time.monotonic() < deadline, "a search hangs, or a process was left behind"
-        time.sleep(0.005)
+def wait_until(condition: Callable[[], Any], seconds: float = 120) -> Any:
+    """Poll until `condition()` is true, and return it. The limit only turns a hang into an error."""
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return found
 
 
 def torment(watched: Watched, rng: random.Random, kills: int) -> Counter[str]:

@@ -47,7 +47,9 @@ def write(directory: Path, trial: int, resource: float, save: Callable[[Path], o
                 posix.sync(path)
         if final.exists():
             _delete(final)
-        return partial.rename(final)
+        partial.rename(final)
+        posix.sync(home)
+        return final
     except Exception as error:
         # Some writers, torch.save among them, hide the error number.
         if getattr(error, "errno", None) in _NO_ROOM or disk_is_full(directory):

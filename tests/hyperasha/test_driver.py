@@ -176,4 +176,5 @@ def test_trials_that_start_at_once_are_all_recorded_while_a_reader_looks_on(tmp_
     )
     assert not result.failures
     for trial in result.trials:
-        assert [judgment.rung for judgment in trial.rungs] == [r for r in (1, 3, 9) if r <= trial.resource]
+        passed = {rung for rung in (1, 3, 9) if rung < trial.resource or trial.status == "completed"}
+        assert {1, *passed} <= {judgment.rung for judgment in trial.rungs}

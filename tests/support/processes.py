@@ -4,30 +4,11 @@ import contextlib
 import subprocess
 import sys
 import textwrap
-import time
 from pathlib import Path
 
-import psutil
+from benchmarks.chaos import alive, wait_until
 
 SLEEPER = [sys.executable, "-I", "-S", "-c", "import time; time.sleep(120)"]
-
-
-def wait_until(condition, seconds=60):
-    """Poll until `condition()` is true, and return it. The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
-    return found
-
-
-def alive(process):
-    """Whether a pid or a psutil.Process still runs. A zombie does not."""
-    try:
-        process = psutil.Process(process) if isinstance(process, int) else process
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def wait_until_gone(processes):
