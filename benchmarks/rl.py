@@ -154,6 +154,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--trainings", type=int, default=40, help="the budget, in full trainings")
     parser.add_argument("--unseen-seeds", type=int, default=10, help="trainings that measure a winner")
     args = parser.parse_args(argv)
+    if args.every < 1 or args.every % (ENVIRONMENTS * max(SPACE["n_steps"].options)):
+        parser.error(f"--every must be a positive multiple of the longest rollout, got {args.every}")
     size = Size(args.every, args.trainings, args.unseen_seeds)
     torch.set_num_threads(1)
 

@@ -1,7 +1,7 @@
 """Run a tuner's jobs as cross-validation fits on joblib, one rung at a time."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,11 +12,14 @@ from brackets import Decision
 from hyperasha.records import Job
 from hyperasha.sklearn.folds import Fit, Problem
 from hyperasha.sklearn.resources import Rows
+from hyperasha.sklearn.stages import Stage
 from hyperasha.space import Config
 from hyperasha.tuner import Tuner
 
-FITS_A_WORKER = 3  # in one batch, so that few workers idle at its end
-KEPT_CANDIDATES = 16  # paused ones whose models stay in memory; any other trains afresh if promoted
+# A batch is judged together, which spares the promotions that a thin rung would give by luck.
+SMALLEST_BATCH = 16
+FITS_A_WORKER = 2  # in one batch, so that few workers idle at its end
+KEPT_CANDIDATES = 16  # paused ones whose fits stay in memory; any other trains afresh if promoted
 
 
 @dataclass
@@ -25,85 +28,85 @@ class _Candidate:
     params: dict[str, Any]
     level: float  # the last rung that it tried
     fits: dict[int, Fit] = field(default_factory=dict)
-    merit: float = 0
+    scores: list[float] = field(default_factory=list)  # at that rung; empty if a fit failed
 
 
 @dataclass
 class CrossValidation:
-    """Fits go out in batches and are told in order, so a seed and a number of workers fix the search."""
+    """Fits go out in batches and are told in a fixed order, so timing never changes the search."""
 
     tuner: Tuner
     problem: Problem
     params_of: Callable[[Config], dict[str, Any]]
     splits: Sequence[tuple[Rows, Rows]]
-    levels: Sequence[float]
-    all_folds: bool
+    stages: Mapping[float, Stage]
     refit: object
     verbose: int
+    _paused: dict[int, _Candidate] = field(default_factory=dict, init=False)
 
     def run(self, parallel: Parallel) -> None:
         """Search until the tuner has no more jobs."""
-        workers = effective_n_jobs(parallel.n_jobs)
-        room = 1 if workers == 1 else FITS_A_WORKER * workers
-        # Folds that train on the most come first: the early folds of a time series say little.
-        self._order = sorted(range(len(self.splits)), key=lambda fold: -len(self.splits[fold][0]))
-        self._paused: dict[int, _Candidate] = {}
-        running: list[_Candidate] = []
+        size = max(SMALLEST_BATCH, FITS_A_WORKER * effective_n_jobs(parallel.n_jobs))
+        batch: list[_Candidate] = []
         with parallel:
-            while running := self._topped_up(running, room):
-                tasks = [(each, fold, self._next(each)) for each in running for fold in self._folds(self._next(each))]
-                tasks.sort(key=lambda task: -task[2])  # the longest first
-                fits = parallel(
-                    delayed(self.problem.fit)(each.params, self.splits[fold], round(level), each.fits.get(fold, Fit()))
-                    for each, fold, level in tasks
-                )
-                for (each, fold, level), fit in zip(tasks, fits, strict=True):
-                    each.fits[fold], each.level = fit, level
-                running = [each for each in running if self._tell(each) is Decision.CONTINUE]
+            while batch := self._topped_up(batch, size):
+                self._advance(batch, parallel)
+                batch.sort(key=lambda each: -sum(each.scores))  # so that none passes before a better one is known
+                batch = [each for each in batch if self._tell(each) is Decision.CONTINUE]
 
-    def _topped_up(self, running: list[_Candidate], room: int) -> list[_Candidate]:
-        room -= sum(len(self._folds(self._next(each))) for each in running)
-        while room > 0 and (job := self.tuner.ask()):
+    def _topped_up(self, batch: list[_Candidate], size: int) -> list[_Candidate]:
+        size -= sum(len(self.stages[self._next(each)].folds) for each in batch)
+        while size > 0 and (job := self.tuner.ask()):
             fits = self._paused.pop(job.trial).fits if job.trial in self._paused else {}
-            running.append(_Candidate(job, self.params_of(job.config), job.start, fits))
-            room -= len(self._folds(self._next(running[-1])))
-        return running
+            batch.append(_Candidate(job, self.params_of(job.config), job.start, fits))
+            size -= len(self.stages[self._next(batch[-1])].folds)
+        return batch
 
     def _next(self, candidate: _Candidate) -> float:
-        return next(level for level in self.levels if level > candidate.level)
+        return next(level for level in self.stages if level > candidate.level)
 
-    def _folds(self, level: float) -> list[int]:
-        """A rung uses the same share of the folds as of the resource."""
-        share = 1 if self.all_folds else level / self.levels[-1]
-        return self._order[: math.ceil(round(share * len(self._order), 6))]
+    def _advance(self, batch: list[_Candidate], parallel: Parallel) -> None:
+        """Take each candidate to its next rung."""
+        tasks = []
+        for each in batch:
+            each.level = self._next(each)
+            amount, folds = self.stages[each.level]
+            tasks += [(each, fold, amount) for fold in folds if each.fits.setdefault(fold, Fit()).amount < amount]
+        tasks.sort(key=lambda task: -task[2])  # the longest first
+        fits = parallel(
+            delayed(self.problem.fit)(each.params, self.splits[fold], amount, each.fits[fold])
+            for each, fold, amount in tasks
+        )
+        for (each, fold, _), fit in zip(tasks, fits, strict=True):
+            each.fits[fold] = fit
+        for each in batch:
+            scores = [math.nan if f.error else f.numbers[tuned_score(f.numbers, self.refit)] for f in self._fits(each)]
+            each.scores = scores if all(map(math.isfinite, scores)) else []
+
+    def _fits(self, candidate: _Candidate) -> list[Fit]:
+        return [candidate.fits[fold] for fold in self.stages[candidate.level].folds]
 
     def _tell(self, candidate: _Candidate) -> Decision:
-        folds = sorted(self._folds(candidate.level))
-        fits = [candidate.fits[fold] for fold in folds]
-        error = next((fit.error for fit in fits if fit.error), "")
-        scores = [] if error else [fit.numbers[tuned_score(fit.numbers, self.refit)] for fit in fits]
+        job, stage, fits = candidate.job, self.stages[candidate.level], self._fits(candidate)
         if self.verbose > 1:
-            print(
-                f"candidate {candidate.job.trial} at {round(candidate.level)}: {scores or 'failed'} {candidate.params}"
-            )
-        if error or not all(map(math.isfinite, scores)):
-            if candidate.level < self.levels[-1]:
+            print(f"Candidate {job.trial} at {stage.amount}: {candidate.scores or 'no score'} {candidate.params}")
+        if not candidate.scores:
+            if stage.amount < self.problem.most:
                 return Decision.CONTINUE  # it may only need more, as 50 neighbours need 50 samples
-            message = error.strip().splitlines()[-1] if error else f"The fold scores are not finite: {scores}"
+            error = next((fit.error for fit in fits if fit.error), "A fold's score is not finite.")
             # Lists of values often cross into invalid pairs, so the search must not give up after a few.
-            self.tuner.fail(candidate.job, "invalid_config", message, error)
+            self.tuner.fail(job, "invalid_config", error.strip().splitlines()[-1], error)
             return Decision.STOP
-        metrics = {name: [fit.numbers[name] for fit in fits] for name in fits[0].numbers} | {"folds": folds}
-        decision = self.tuner.tell(candidate.job, candidate.level, scores, resumable=True, metrics=metrics)
+        metrics = {name: [fit.numbers[name] for fit in fits] for name in fits[0].numbers}
+        decision = self.tuner.tell(job, candidate.level, candidate.scores, resumable=True, metrics=metrics)
         if decision is Decision.PAUSE:
-            candidate.merit = sum(scores)
-            self._paused[candidate.job.trial] = candidate
+            self._paused[job.trial] = candidate
             if len(self._paused) > KEPT_CANDIDATES:
-                del self._paused[min(self._paused.values(), key=lambda each: (each.level, each.merit)).job.trial]
+                del self._paused[min(self._paused.values(), key=lambda c: (c.level, sum(c.scores))).job.trial]
         return decision
 
 
-def tuned_score(numbers: Sequence[str] | dict[str, Any], refit: object) -> str:
+def tuned_score(numbers: Iterable[str], refit: object) -> str:
     """The test score that the search maximises: the one that `refit` names, else the first."""
     names = [name for name in numbers if name.startswith("test_")]
     if not isinstance(refit, str) or names == ["test_score"]:

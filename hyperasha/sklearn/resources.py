@@ -103,8 +103,8 @@ class EstimatorParameter(Resource):
 class Epochs(Resource):
     """Calls of `partial_fit` on the whole fold. In a pipeline, the last step takes them."""
 
-    def __init__(self, estimator: Any, y: Any) -> None:
-        self._classes = {"classes": unique_labels(y)} if is_classifier(estimator) else {}
+    def __init__(self, y: Any) -> None:
+        self._y = y
 
     @staticmethod
     def suits(estimator: Any) -> bool:
@@ -122,8 +122,10 @@ class Epochs(Resource):
                 data = (head.fit_transform(*data, **head_params), *data[1:])
                 estimator.steps[:-1] = head.steps  # a caching pipeline fits clones
             estimator = last
+        if is_classifier(estimator):
+            params = {"classes": unique_labels(self._y), **params}  # a fold may lack one
         for _ in range(amount - done):
-            estimator.partial_fit(*data, **(self._classes | params))
+            estimator.partial_fit(*data, **params)
 
 
 def _last_step(estimator: Any) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import _fit_context, is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.model_selection._search import BaseSearchCV
-from sklearn.utils import indexable
+from sklearn.utils import get_tags, indexable
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.parallel import Parallel
@@ -20,7 +20,6 @@ from sklearn.utils.validation import _check_method_params, _num_samples
 
 from brackets import MeanStd, Schedule
 from brackets.checks import hint
-from brackets.ladder import rung_levels
 from hyperasha.codec import Codec
 from hyperasha.samplers import Sampler
 from hyperasha.sklearn import table
@@ -28,10 +27,11 @@ from hyperasha.sklearn.distributions import Distributions
 from hyperasha.sklearn.folds import Problem
 from hyperasha.sklearn.loop import CrossValidation, tuned_score
 from hyperasha.sklearn.resources import Epochs, EstimatorParameter, Resource, Samples
+from hyperasha.sklearn.stages import stages
 from hyperasha.tuner import Tuner
 
 CANDIDATES = 40
-FINISHERS = 3  # the automatic ladder is as deep as leaves about this many candidates for its last rung
+FINISHERS = 3  # the automatic ladder is as deep as leaves about this many candidates for the full resource
 
 _COUNT = Interval(Integral, 1, None, closed="left")
 
@@ -56,13 +56,13 @@ class HyperASHASearchCV(BaseSearchCV):  # type: ignore[misc]
     max_resources : int or "auto"
         The resource of a full training. "auto" is all samples, or the estimator's own value of the parameter.
     min_resources : int, "auto", "smallest" or "exhaust"
-        The first rung. "auto" leaves about three candidates for the last.
+        The first rung. "auto" leaves about three candidates for the full resource.
     factor : float, default 3
         About one candidate in `factor` passes each rung.
     brackets : int, default 1
         How many of the lowest rungs serve as grace periods. More than one hedges for slow starters.
     all_folds : bool, default False
-        Use every fold at every rung, instead of the same share of the folds as of the resource.
+        Use every fold at every rung, instead of more folds at each.
     std_penalty : float, default 0.5
         Candidates are ranked by the mean of their fold scores, less this many standard deviations.
     sampler : {"model", "random", "sobol", "grid"} or object
@@ -164,6 +164,11 @@ class HyperASHASearchCV(BaseSearchCV):  # type: ignore[misc]
         self.random_state = random_state
         self.directory = directory
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = get_tags(self.estimator).target_tags.multi_output
+        return tags
+
     @_fit_context(prefer_skip_nested_validation=False)  # type: ignore[untyped-decorator]
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Run the search, and refit the winner on all the data.
@@ -182,14 +187,15 @@ class HyperASHASearchCV(BaseSearchCV):  # type: ignore[misc]
         most = self._most(_num_samples(X), distributions.names)
         # As in HalvingRandomSearchCV: two samples for each fold and class.
         smallest = 2 * len(splits) * (1 if labels is None else int(labels.max()) + 1)
-        levels, count = self._ladder(smallest if self.resource == "n_samples" else 1, most, distributions.space.size)
+        first, count = self._start(smallest if self.resource == "n_samples" else 1, most, distributions.space.size)
+        ladder = stages(first, most, self.factor, splits, self.all_folds)
 
         with Tuner(
             distributions.space,
             mode="max",
-            max_resource=most,
+            max_resource=max(ladder),
             n_trials=count,
-            schedule=Schedule(levels[0], self.factor, min(self.brackets, len(levels))),
+            schedule=Schedule(first, self.factor, min(self.brackets, len(ladder))),
             score=MeanStd(self.std_penalty, window=1),
             sampler=self.sampler,
             seed=self._seed(),
@@ -207,9 +213,9 @@ class HyperASHASearchCV(BaseSearchCV):  # type: ignore[misc]
                 most,
                 raises=self.error_score == "raise",
             )
-            CrossValidation(
-                tuner, problem, distributions.params, splits, levels, self.all_folds, self.refit, self.verbose
-            ).run(Parallel(self.n_jobs, pre_dispatch=self.pre_dispatch))
+            CrossValidation(tuner, problem, distributions.params, splits, ladder, self.refit, self.verbose).run(
+                Parallel(self.n_jobs, pre_dispatch=self.pre_dispatch)
+            )
             result = tuner.result()
         table.report_failures(result.trials)
         if self.verbose:
@@ -221,14 +227,15 @@ class HyperASHASearchCV(BaseSearchCV):  # type: ignore[misc]
         if self.multimetric_:
             self._check_refit_for_multimetric([name.removeprefix("test_") for name in numbers])
         candidates = [
-            distributions.params(trial.config) | problem.resource.params(round(trial.resource) or most)
+            distributions.params(trial.config)
+            | problem.resource.params(most if trial.failure else ladder[trial.resource].amount)
             for trial in result.trials
         ]
         error_score = np.nan if problem.raises else self.error_score
-        self.cv_results_ = table.cv_results(result.trials, candidates, len(splits), tuned, error_score)
+        self.cv_results_ = table.cv_results(result.trials, candidates, ladder, tuned, error_score)
         self.n_splits_, self.scorer_ = len(splits), getattr(scorer, "_scorers", scorer)
-        self.n_resources_ = [round(level) for level in levels]
-        self.n_candidates_ = [sum(trial.resource >= level for trial in result.trials) for level in levels]
+        self.n_resources_ = [stage.amount for stage in ladder.values()]
+        self.n_candidates_ = [sum(trial.resource >= level for trial in result.trials) for level in ladder]
         self.min_resources_, self.max_resources_ = self.n_resources_[0], most
         self._pick_winner(problem, tuned)
         return self
@@ -278,8 +285,8 @@ class HyperASHASearchCV(BaseSearchCV):  # type: ignore[misc]
             raise ValueError(f"max_resources must be a whole number with resource={resource!r}, got 'auto'")
         return int(most)
 
-    def _ladder(self, smallest: int, most: int, space_size: float) -> tuple[tuple[float, ...], int]:
-        """The rungs, and the number of candidates."""
+    def _start(self, smallest: int, most: int, space_size: float) -> tuple[float, int]:
+        """The first rung, and the number of candidates."""
         wanted, least = self.n_candidates or self.n_iter or CANDIDATES, self.min_resources
         if self.n_candidates and self.n_iter:
             raise ValueError(f"give n_candidates or n_iter, not both: got {self.n_candidates!r} and {self.n_iter}")
@@ -293,12 +300,12 @@ class HyperASHASearchCV(BaseSearchCV):  # type: ignore[misc]
             left, first = min(count, space_size) / (FINISHERS if least == "auto" else 1), most
             while left >= self.factor and first / self.factor >= smallest:
                 left, first = left / self.factor, first / self.factor
-        return rung_levels(first, self.factor, most), count
+        return first, count
 
     def _resource(self, X: Any, y: Any, labels: Any, seed: int) -> Resource:
         if self.resource == "n_samples":
             return Samples(_num_samples(X), labels, seed)
-        return Epochs(self.estimator, y) if self.resource == "partial_fit" else EstimatorParameter(self.resource)
+        return Epochs(y) if self.resource == "partial_fit" else EstimatorParameter(self.resource)
 
     def _seed(self) -> int | None:
         state = self.random_state

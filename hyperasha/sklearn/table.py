@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection._search import _yield_masked_array_for_each_param
 
 from hyperasha.records import TrialRecord
+from hyperasha.sklearn.stages import Stage
 
 
 def report_failures(trials: Sequence[TrialRecord]) -> None:
@@ -24,37 +25,41 @@ def report_failures(trials: Sequence[TrialRecord]) -> None:
 
 
 def cv_results(
-    trials: Sequence[TrialRecord], params: list[dict[str, Any]], n_splits: int, tuned: str, error_score: float
+    trials: Sequence[TrialRecord],
+    params: list[dict[str, Any]],
+    stages: Mapping[float, Stage],
+    tuned: str,
+    error_score: float,
 ) -> dict[str, Any]:
     """One row a candidate, at the highest rung that it reached. Folds that the rung left out are NaN."""
     rows = [{} if trial.failure else trial.metrics[trial.resource] for trial in trials]
-    reached = np.array([round(trial.resource) if row else 0 for trial, row in zip(trials, rows, strict=True)])
+    n_splits = len(stages[max(stages)].folds)
+    reached = [Stage(0, list(range(n_splits))) if trial.failure else stages[trial.resource] for trial in trials]
+    rung = np.array([-1 if trial.failure else list(stages).index(trial.resource) for trial in trials])
     adjusted = np.array([trial.score for trial in trials], dtype=float)
     table: dict[str, Any] = {
-        "n_resources": reached,
-        "iter": np.array([max(len(trial.rungs) - 1, 0) for trial in trials]),
+        "n_resources": np.array([stage.amount for stage in reached]),
+        "iter": rung,
         "adjusted_test_score": adjusted,
         **dict(_yield_masked_array_for_each_param(params)),
         "params": params,
     }
     for name in next(filter(None, rows)):
-        if name == "folds":
-            continue
         is_score = name.startswith(("test_", "train_"))
         own = [row[name] if row else [error_score if is_score else np.nan] * n_splits for row in rows]
         means = table[f"mean_{name}"] = np.array([np.mean(values) for values in own])
         table[f"std_{name}"] = np.array([np.std(values) for values in own])
         if is_score:
             by_fold = np.full((n_splits, len(rows)), np.nan)
-            for i, (row, values) in enumerate(zip(rows, own, strict=True)):
-                by_fold[row.get("folds", slice(None)), i] = values
+            for i, (stage, values) in enumerate(zip(reached, own, strict=True)):
+                by_fold[stage.folds, i] = values
             table |= {f"split{fold}_{name}": scores for fold, scores in enumerate(by_fold)}
         if name.startswith("test_"):
-            table[f"rank_{name}"] = _ranks(reached, adjusted if name == tuned else means)
+            table[f"rank_{name}"] = _ranks(rung, adjusted if name == tuned else means)
     return table
 
 
-def _ranks(reached: Any, scores: Any) -> Any:
-    """By resource first, since scores taken at different rungs don't compare."""
-    place = rankdata(np.nan_to_num(-scores, nan=np.inf), "dense") - reached * (len(scores) + 1)
+def _ranks(rung: Any, scores: Any) -> Any:
+    """By rung first, since scores taken at different rungs don't compare."""
+    place = rankdata(np.nan_to_num(-scores, nan=np.inf), "dense") - rung * (len(scores) + 1)
     return rankdata(place, "min").astype(np.int32)
