@@ -168,7 +168,11 @@ class Choice(Parameter):
 
     @cached_property
     def _places(self) -> dict[object, int]:
-        return {_identity(option): i for i, option in reversed(list(enumerate(self.options)))}
+        """Each option's first place, under its contents and, for speed, under its id."""
+        places: dict[object, int] = {}
+        for i, option in enumerate(self.options):
+            places[id(option)] = places.setdefault(_contents(option), i)
+        return places
 
     def __getstate__(self) -> dict[str, Any]:
         return {"options": self.options, "when": self.when}  # a copy's options have other ids
@@ -180,7 +184,9 @@ class Choice(Parameter):
         return self.options[index]
 
     def locate(self, value: Any) -> float:
-        index = self._places.get(_identity(value))
+        index = self._places.get(id(value))
+        if index is None:
+            index = self._places.get(_contents(value))
         if index is None:
             equal = [i for i, option in enumerate(self.options) if same(option, value)]
             if not equal:
@@ -235,8 +241,12 @@ class Distribution(Parameter):
         }
 
 
-def _identity(value: Any) -> object:
-    return (type(value), value) if type(value) in (str, int, float) else id(value)
+def _contents(value: Any) -> object:
+    """A hashable stand-in that equal plain data of equal types shares."""
+    kind = type(value)
+    if kind in (list, tuple, dict):
+        return kind, *map(_contents, value.items() if kind is dict else value)
+    return (kind, value) if kind in (str, int, float) else id(value)
 
 
 def same(a: Any, b: Any) -> bool:

@@ -47,6 +47,7 @@ class Job:
 
     `start` is where the trial saved at its last pause, or 0. `reached` is its latest report, which is
     further on if it was interrupted or could not save: any checkpoint up to there will do.
+    With no grace period set, `bracket` and `rungs` are provisional until the search's first report.
     """
 
     trial: int
