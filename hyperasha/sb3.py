@@ -9,7 +9,7 @@ import numpy as np
 
 from brackets.checks import whole
 from hyperasha.extras import needs
-from hyperasha.trial import Trial
+from hyperasha.trial import StopTrial, Trial
 
 with needs("sb3"):
     import gymnasium
@@ -116,7 +116,13 @@ class SB3Callback(BaseCallback):
             return_episode_rewards=True,
             warn=False,
         )
-        self.trial.report(steps, returns, save=self._save if self.checkpoint else None)
+        try:
+            self.trial.report(steps, returns, save=self._save if self.checkpoint else None)
+        except StopTrial:
+            # These refer back to the callback. In a cycle, the replay buffer and the environments' processes
+            # would outlive the trial until the next full garbage collection.
+            self.locals.clear()
+            raise
 
     def _seed(self, steps: float, stream: int) -> int:
         return int(np.random.default_rng([self.trial.seed, int(steps), stream]).integers(2**30))

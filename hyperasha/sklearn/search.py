@@ -213,8 +213,10 @@ class HyperASHASearchCV(BaseSearchCV):  # type: ignore[misc]
                 most,
                 raises=self.error_score == "raise",
             )
+            # joblib maps large arrays for its workers, and partial_fit writes into a model's: copy on write.
+            parallel = Parallel(self.n_jobs, pre_dispatch=self.pre_dispatch, mmap_mode="c")
             CrossValidation(tuner, problem, distributions.params, splits, ladder, self.refit, self.verbose).run(
-                Parallel(self.n_jobs, pre_dispatch=self.pre_dispatch)
+                parallel
             )
             result = tuner.result()
         table.report_failures(result.trials)
@@ -223,7 +225,7 @@ class HyperASHASearchCV(BaseSearchCV):  # type: ignore[misc]
 
         numbers = next(list(trial.metrics[trial.resource]) for trial in result.trials if not trial.failure)
         tuned = tuned_score(numbers, self.refit)
-        self.multimetric_ = "test_score" not in numbers
+        self.multimetric_ = hasattr(scorer, "_scorers") or "test_score" not in numbers
         if self.multimetric_:
             self._check_refit_for_multimetric([name.removeprefix("test_") for name in numbers])
         candidates = [

@@ -1,3 +1,5 @@
+import gc
+import weakref
 from contextlib import closing, suppress
 
 import numpy as np
@@ -156,3 +158,21 @@ def test_a_search_on_a_worker_pauses_and_promotes_under_subproc_vec_env(sb3, tmp
     assert np.mean(result.best.samples[192]) == result.best.values[-1]
     left = set(psutil.Process().children(recursive=True)) - before
     assert not [process for process in left if "resource_tracker" not in " ".join(process.cmdline())]
+
+
+def test_a_trials_environments_are_freed_without_waiting_for_the_garbage_collector(sb3, tmp_path):
+    made, alive = [], []
+
+    def objective(trial):
+        alive.append(sum(reference() is not None for reference in made))
+        made.append(weakref.ref(env := envs()))
+        ppo(sb3, env=env, **trial.config).learn(64, callback=[ha.SB3Callback(trial, envs(), every=64)])
+
+    ppo(sb3)  # torch's first optimiser imports much, and keeps frames from then
+    gc.disable()
+    try:
+        options = {"pool": ha.InlinePool(), "directory": tmp_path}
+        ha.tune(objective, {"gamma": ha.Float(0.9, 1)}, mode="max", max_resource=64, n_trials=3, **options)
+    finally:
+        gc.enable()
+    assert alive == [0, 0, 0]

@@ -324,3 +324,10 @@ def test_it_can_be_nested_and_pickled():
     assert cross_val_score(tree_search(), X, y, cv=2).mean() > 0.6
     search = tree_search().fit(X, y)
     assert (pickle.loads(pickle.dumps(search)).predict_proba(X) == search.predict_proba(X)).all()
+
+
+def test_a_large_model_can_be_trained_further_on_a_worker():
+    wide = sparse.hstack([X, sparse.csr_matrix((300, 150_000))]).tocsr()  # joblib maps arrays above 1 MB
+    options = {"resource": "partial_fit", "max_resources": 3, "n_iter": 9, "cv": 2, "n_jobs": 2, "random_state": 0}
+    search = HyperASHASearchCV(SGDClassifier(), {"alpha": stats.uniform()}, error_score="raise", **options)
+    assert search.fit(wide, y).n_resources_ == [1, 3, 3]
