@@ -13,7 +13,7 @@ from pathlib import Path
 
 import hyperasha as ha
 from tests.support.browser import chromium
-from tests.support.problems import healthy
+from tests.support.problems import HillClimber, healthy
 
 SCHEDULES = [ha.Schedule(), ha.Schedule(brackets=1), ha.Schedule(promotion="stop", allocation="hyperband")]
 
@@ -25,7 +25,13 @@ def alarms(seeds: int, sampler: str) -> None:
     for seed, (_, trainings, noise, schedule) in enumerate(
         itertools.product(range(seeds), (15, 40, 120), (0, 0.01, 0.05), SCHEDULES)
     ):
-        result = healthy(seed=seed, noise=noise, budget=27 * trainings, schedule=schedule, sampler=sampler)
+        result = healthy(
+            seed=seed,
+            noise=noise,
+            budget=27 * trainings,
+            schedule=schedule,
+            sampler=HillClimber() if sampler == "climber" else sampler,
+        )
         found = {finding.code for finding in result.diagnose().important}
         codes.update(found)
         searches, warned = searches + 1, warned + bool(found)
@@ -71,7 +77,7 @@ def speed() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=["alarms", "speed"])
-    parser.add_argument("--seeds", type=int, default=40, help="searches for each of the 27 settings")
-    parser.add_argument("--sampler", default="random")
+    parser.add_argument("--seeds", type=int, default=20, help="searches for each of the 27 settings")
+    parser.add_argument("--sampler", default="random", choices=["random", "sobol", "model", "climber"])
     arguments = parser.parse_args()
     alarms(arguments.seeds, arguments.sampler) if arguments.measure == "alarms" else speed()

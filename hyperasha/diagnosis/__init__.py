@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from hyperasha.diagnosis.findings import Diagnosis, Finding, Severity
+from hyperasha.journal import collector_paused
 
 if TYPE_CHECKING:
     from hyperasha.result import Result
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
 __all__ = ["Diagnosis", "Finding", "Severity", "diagnose"]
 
 
+@collector_paused()
 def diagnose(result: "Result") -> Diagnosis:
     """Run every check on a search, finished or not."""
     import numpy as np

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from hyperasha.codec import name_of
 from hyperasha.diagnosis.stats import Array
 from hyperasha.records import TrialRecord
 from hyperasha.summary import printable
+
+_ABSENT = float("nan")  # known by its identity, since None and NaN may be values
 
 
 @dataclass(frozen=True)
@@ -40,29 +43,35 @@ class Axis:
         return f"{value:.0f}" if float(value).is_integer() and abs(value) < 1e9 else f"{value:.4g}"
 
 
+def builtin(value: Any) -> Any:
+    """A numpy scalar as the Python value that a loaded search would hold."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def value_text(value: Any) -> str:
     """Any value of a configuration as short, printable text."""
-    return printable((value if isinstance(value, str) else name_of(value))[:200])
+    return printable((value if isinstance(value, str) else name_of(builtin(value)))[:200])
 
 
 def is_number(value: Any) -> bool:
     """Whether a value has a place on a numeric axis."""
-    return type(value) in (int, float) and abs(value) < 1e300
+    return type(value := builtin(value)) in (int, float) and abs(value) < 1e300
 
 
 def axes_of(space: dict[str, dict[str, Any]], trials: Sequence[TrialRecord]) -> list[Axis]:
     """The axes of a space. A search of given configurations has none recorded, so their values stand in."""
-    names = space or dict.fromkeys(name for trial in trials for name in trial.config)
-    axes = (_axis(name, space.get(name, {}), [trial.config for trial in trials]) for name in names)
-    return [axis for axis in axes if len(np.unique(axis.values[~np.isnan(axis.values)])) > 1]
+    names = list(space or dict.fromkeys(name for trial in trials for name in trial.config))
+    columns = zip(*[list(map(trial.config.get, names, repeat(_ABSENT))) for trial in trials], strict=True)
+    axes = (_axis(name, space.get(name, {}), column) for name, column in zip(names, columns, strict=False))
+    return [axis for axis in axes if np.fmin.reduce(axis.values) < np.fmax.reduce(axis.values)]
 
 
-def _axis(name: str, described: dict[str, Any], configs: list[dict[str, Any]]) -> Axis:
+def _axis(name: str, described: dict[str, Any], column: tuple[Any, ...]) -> Axis:
     kind = described.get("kind")
-    options = described.get("options") or ([] if kind else [config[name] for config in configs if name in config])
+    options = described.get("options") or ([] if kind else [value for value in column if value is not _ABSENT])
     if not all(map(is_number, options)):
-        return _labelled(name, options, configs)
-    values = np.array([config.get(name) for config in configs], dtype=float)
+        return _labelled(name, options, column)
+    values = np.array(column, dtype=float)
     if kind in ("float", "int"):
         low, high, step = described["low"], described["high"], described["step"]
         grid = int((high - low) / step + 1e-9) + 1 if step else None
@@ -74,10 +83,9 @@ def _axis(name: str, described: dict[str, Any], configs: list[dict[str, Any]]) -
     return Axis(name, values, (), log)
 
 
-def _labelled(name: str, options: list[Any], configs: list[dict[str, Any]]) -> Axis:
+def _labelled(name: str, options: list[Any], column: tuple[Any, ...]) -> Axis:
     # Trials mostly share their options' objects, so each is turned into text once.
-    objects = {id(value): value for value in (*options, *(config[name] for config in configs if name in config))}
+    objects = {id(value): value for value in (*options, *column) if value is not _ABSENT}
     places: dict[str, int] = {}
     place_of = {key: places.setdefault(value_text(value), len(places)) for key, value in objects.items()}
-    values = [place_of[id(config[name])] if name in config else None for config in configs]
-    return Axis(name, np.array(values, dtype=float), tuple(places))
+    return Axis(name, np.array([place_of.get(id(value)) for value in column], dtype=float), tuple(places))

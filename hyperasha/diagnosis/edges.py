@@ -3,14 +3,18 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hyperasha.diagnosis.axes import Axis
 from hyperasha.diagnosis.facts import Facts
 from hyperasha.diagnosis.findings import Finding, Severity, listed
-from hyperasha.diagnosis.stats import Array, correlation_bound, rank_correlation
+from hyperasha.diagnosis.stats import Array, evenly, rank_correlation, ranks
 
 EDGE = 0.05  # of a range
 NEAR = 0.15
+CLEAR_PULL = 3.5  # standard errors
+SAMPLE = 500
+MOST_CONTROLS = 12
 
 
 def findings(facts: Facts) -> Iterator[Finding]:
@@ -30,8 +34,8 @@ def findings(facts: Facts) -> Iterator[Finding]:
             continue
         evidence = {"parameter": axis.name, "value": values[0], "side": side, "bound": bound}
         # With ten parameters, one winner in two is at some edge by chance. A warning needs the others to agree.
-        rho = rank_correlation(np.arange(len(distance)), distance)
-        if np.median(distance[:3]) > NEAR or correlation_bound(rho, len(distance), -3) <= 0:
+        pull = _pull(facts.axes, axis, rows[~np.isnan(values)]) if np.median(distance[:3]) <= NEAR else 0
+        if not pull > CLEAR_PULL:
             by_chance.append(evidence)
             continue
         yield Finding(
@@ -39,7 +43,7 @@ def findings(facts: Facts) -> Iterator[Finding]:
             Severity.WARNING,
             f"The winner's {axis.name}={axis.text(values[0])} is at the {side} edge of its range, "
             f"{axis.text(axis.ends[0])} to {axis.text(axis.ends[1])}, and trials rank better towards that edge.",
-            {"edges": [evidence], "correlation": rho},
+            {"edges": [evidence], "t_statistic": pull},
             "space",
             f"Extend {axis.name} {'above' if side == 'upper' else 'below'} {axis.text(bound)}, if it can go there.",
         )
@@ -53,7 +57,32 @@ def findings(facts: Facts) -> Iterator[Finding]:
 
 def _places(axis: Axis, ends: tuple[float, float], values: Array) -> Array:
     """Values as places from 0 to 1 in their range."""
-    scaled = np.array([*ends, *values], dtype=float)
+    scaled = np.concatenate([np.array(ends, dtype=float), values])
     if axis.log:
         scaled = np.log(scaled)
     return np.asarray((scaled[2:] - scaled[0]) / (scaled[1] - scaled[0]))
+
+
+def _pull(axes: list[Axis], axis: Axis, rows: NDArray[np.int_]) -> float:
+    """How clearly trials rank better near the winner's value of one parameter, as a t statistic.
+
+    A sampler that has converged puts its best trials near the winner in every parameter, also in those that
+    don't matter. So the regression controls for the time of starting, and for the weightiest other parameters.
+    """
+    rows = np.array(evenly(rows.tolist(), SAMPLE))
+    order = np.arange(len(rows), dtype=float)
+
+    def distance(of: Axis) -> Array:
+        values = np.log(of.values[rows]) if of.log else of.values[rows]
+        apart = values != values[0] if of.labels else np.abs(values - values[0])
+        return ranks(np.nan_to_num(apart, nan=np.inf))
+
+    others = sorted((distance(of) for of in axes if of is not axis), key=lambda d: -rank_correlation(d, order))
+    controls = np.column_stack([np.ones(len(rows)), rows, *others[: min(MOST_CONTROLS, len(rows) // 6)]])
+    both = np.column_stack([distance(axis), order])
+    x, y = (both - controls @ np.linalg.lstsq(controls, both, rcond=None)[0]).T
+    freedom = len(rows) - controls.shape[1] - 1
+    if freedom < 3 or x @ x < 1e-6 or y @ y < 1e-6:
+        return 0.0
+    partial = min(x @ y / np.sqrt((x @ x) * (y @ y)), 0.999)
+    return float(partial * np.sqrt(freedom / (1 - partial**2)))

@@ -131,7 +131,7 @@ def _prediction(facts: Facts, levels: list[Level]) -> Iterator[Finding]:
     rhos = [f"{level.correlation:.2f} at {number(level.resource)}" for level in levels if level.correlation is not None]
     sentences = []
     if leads:
-        beaten = listed(leads).replace(" at", " of their rivals at", 1)
+        beaten = listed(leads).replace(" at", " of their rivals at rung", 1)
         sentences.append(f"The {len(facts.leaders)} best trials typically beat {beaten}.")
     if rhos:
         sentences.append(f"Among completed trials, the rank correlation with the final score is {listed(rhos)}.")

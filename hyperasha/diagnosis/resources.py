@@ -26,8 +26,8 @@ def _saving(facts: Facts) -> Iterator[Finding]:
     full = len(facts.trials) * max(facts.result.max_resource, *(trial.resource for trial in facts.trials))
     saved = 1 - used / full
     message = (
-        f"The search used {number(used)} of resource, where training its {counted(len(facts.trials), 'trial')} in full "
-        f"would take {number(full)}: " + (f"{saved:.0%} saved." if saved >= 0.005 else "nothing saved.")
+        f"The search's {counted(len(facts.trials), 'trial')} used {number(used)} of resource, where training each in "
+        f"full would take {number(full)}: " + (f"{saved:.0%} saved." if saved >= 0.005 else "nothing saved.")
     )
     yield Finding("resource_saved", Severity.INFO, message, {"used": used, "in_full": full, "saved": saved})
 

@@ -81,18 +81,22 @@ def _rates(facts: Facts) -> Iterator[Finding]:
             f"where 1/eta is {expected:.0%}."
         )
         evidence = {"resource": table.level, "promoted": passed, "judged": judged, "expected": expected}
-        yield Finding("promotion_rate", Severity.WARNING, message, evidence, *_remedy(facts, table, many))
+        setting, advice = _remedy(facts, table, many)
+        yield Finding(
+            "promotion_rate", Severity.WARNING if setting else Severity.INFO, message, evidence, setting, advice
+        )
         return
 
 
-def _remedy(facts: Facts, table: Table, many: bool) -> tuple[str, str]:
+def _remedy(facts: Facts, table: Table, many: bool) -> tuple[str | None, str]:
     scores = [judgment.score for judgment in table.judgments]
     if many and facts.schedule["ties"] == "keep" and len(set(scores)) < len(scores) / 2:
         return "ties", "Tied trials all pass: use Schedule(ties='first')."
     if many and (facts.schedule["min_rung_size"] or 0) > len(scores) / table.eta:
         return "min_rung_size", "Trials pass unjudged until the rung has filled: lower min_rung_size."
-    trend = "better" if many else "worse"
-    return "configs", f"Later trials kept scoring {trend} than earlier ones. If you gave them in order, shuffle them."
+    if many:
+        return None, "Later trials kept scoring better than earlier ones, as they do when the sampler learns."
+    return "configs", "Later trials kept scoring worse than earlier ones. If you gave them in order, shuffle them."
 
 
 def _thin(facts: Facts) -> Iterator[Finding]:

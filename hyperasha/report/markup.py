@@ -25,7 +25,7 @@ def text(content: object) -> str:
 
 def exact(value: Any) -> str:
     """A value of a configuration as it would be typed, unrounded."""
-    return printable(repr(value)[:200]) if isinstance(value, str | int | float) else value_text(value)
+    return printable(repr(str(value))[:200]) if isinstance(value, str) else value_text(value)
 
 
 def winner(result: "Result") -> str:
@@ -35,11 +35,11 @@ def winner(result: "Result") -> str:
     if best is None:
         return f'<p class="verdict">{text(first)}</p>'
     rows = "".join(f"<dt>{text(name)}</dt><dd>{text(exact(value))}</dd>" for name, value in best.config.items())
-    score, _, detail = notes[0].partition(" (") if result.estimate else (notes[0], "", "")
-    notes = [detail.removesuffix(")"), *notes[1:]]
+    label, score, detail = notes[0].split(" ", 2)  # "Score: 0.5 on the one seed ..." or "Estimate: 0.5 (...)"
+    notes[0] = detail[1:-1] if detail.startswith("(") else detail
     return (
-        f'<p class="verdict">Trial {best.id} <span>{text(score)}</span></p>'
-        f'<p class="note">{"<br>".join(text(note) for note in notes if note)}</p><dl class="config">{rows}</dl>'
+        f'<p class="verdict">Trial {best.id} <span>{text(label)} {text(score)}</span></p>'
+        f'<p class="note">{"<br>".join(map(text, notes))}</p><dl class="config">{rows}</dl>'
     )
 
 

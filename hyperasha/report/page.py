@@ -12,6 +12,7 @@ from hyperasha.diagnosis import Severity
 from hyperasha.diagnosis.facts import Facts
 from hyperasha.diagnosis.findings import counted
 from hyperasha.extras import needs
+from hyperasha.journal import collector_paused
 from hyperasha.report import markup
 from hyperasha.report.markup import asset, text
 from hyperasha.report.panels import LAYOUT, Panel
@@ -39,6 +40,7 @@ def write(result: "Result", path: str | os.PathLike[str]) -> Path:
     return file
 
 
+@collector_paused()
 def page(result: "Result") -> str:
     """The whole report."""
     with needs("plot"):
@@ -109,7 +111,8 @@ def _section(name: str, picture: Picture, panels: list[Panel]) -> str:
         for i, panel in enumerate(panels)
     )
     body = f'<ul class="legend">{legend}</ul><div class="panels">{boxes}</div>' if panels else ""
+    width = "wide" if picture.wide or not panels else "half"
     return (
-        f'<section id="{name}" class="{"wide" if picture.wide else "half"}"><h2>{text(picture.title)}</h2>'
+        f'<section id="{name}" class="{width}"><h2>{text(picture.title)}</h2>'
         f'<p class="note">{text(picture.caption if panels else picture.absent)}</p>{body}</section>'
     )

@@ -34,9 +34,10 @@ def survival(facts: Facts) -> list[Panel]:
     if not paths:
         return []
     traces = [lines(_name(i), [path], colour_of(i)) | {"mode": "lines+markers"} for i, path in paths.items()]
+    counts = [count for path in paths.values() for _, count, _ in path]
     levels = sorted({level for ladder in result.ladders for level in ladder.rungs})
     xaxis = log_axis("rung", levels[0], levels[-1]) | resource_ticks(levels)
-    return [Panel("", traces, xaxis, log_axis("trials that reached it", 1, max(10, *started.values())))]
+    return [Panel("", traces, xaxis, log_axis("trials that reached it", min(counts) / 1.5, max(counts) * 1.5))]
 
 
 def shares(facts: Facts) -> list[Panel]:

@@ -73,7 +73,7 @@ def progress(facts: Facts) -> list[Panel]:
     keep = [records[0], best.score or 0]
     if estimate := facts.result.estimate:
         traces.append(_interval("test estimate", facts.result.used, estimate, INK))
-        keep.append(estimate.mean)
+        keep += [estimate.low, estimate.high] if estimate.seeds > 2 else [estimate.mean]
     xaxis = titled("total resource used", rangemode="tozero")
     return [Panel("", traces, xaxis, score_axis(_score_title(facts), scores, facts.sign, keep))]
 
@@ -188,7 +188,7 @@ def parameters(facts: Facts) -> list[Panel]:
     row_of = {trial.id: row for row, trial in enumerate(facts.trials)}
     most = max(100, MOST_DOTS * 10 // max(10, len(facts.axes)))
     completed, others = _sample(facts.completed, most), _sample(facts.ranked[len(facts.completed) :], most)
-    failed = evenly([trial for trial in facts.trials if trial.status is Status.FAILED], most)
+    failed = evenly([trial for trial in facts.trials if trial.status is Status.FAILED], most // 6)
     scores = [trial.score or 0 for trial in (*completed, *others)]
     yaxis = score_axis("score", scores, facts.sign, [best.score or 0])
     # A failure has no score, so it is drawn on the worst edge of the picture.

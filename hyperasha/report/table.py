@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hyperasha.diagnosis.axes import is_number, value_text
+from hyperasha.diagnosis.axes import builtin, is_number, value_text
 from hyperasha.diagnosis.facts import Facts
 from hyperasha.report.panels import Data
 from hyperasha.summary import printable
@@ -24,7 +24,7 @@ def table(facts: Facts) -> Data:
             failure_of[trial.id] = failures.setdefault("\n".join(printable(line[:500]) for line in told), len(failures))
         seconds = round(sum(end - start for start, end in trial.spans), 3)
         place = None if trial.score is None else rank
-        config = [_cell(trial.config[name]) if name in trial.config else None for name in names]
+        config = [_cell(builtin(trial.config[name])) if name in trial.config else None for name in names]
         rows.append([place, trial.id, status, trial.score, trial.resource, trial.bracket, seconds, trial.seed, *config])
     columns = COLUMNS + list(map(printable, names))
     return {

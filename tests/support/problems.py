@@ -1,5 +1,7 @@
 """Simulated searches for the diagnosis and the report: a healthy one, which a test gives one fault."""
 
+import heapq
+
 import numpy as np
 
 import hyperasha as ha
@@ -39,6 +41,20 @@ def healthy(
             tuner, curve, steps=steps, workers=workers, resumable=resumable, step_time=step_time, clock=clock
         )
     return run.result
+
+
+class HillClimber:
+    """A sampler that crowds around the leaders, and lets the parameters that don't matter wander to their edges."""
+
+    def suggest(self, search):
+        names, rng = list(search.space.params), search.rng
+        scored = [seen for seen in search.observations if seen.score is not None]
+        if len(search.configs) < 10 or not scored or rng.random() < 0.15:
+            return dict(zip(names, rng.random(len(names)).tolist(), strict=True))
+        leaders = heapq.nsmallest(3, scored, key=lambda seen: (-seen.resource, seen.score))
+        parent = search.configs[leaders[rng.integers(len(leaders))].trial]
+        moved = {name: parent[name] + rng.normal(0, 0.06 if name in ("x0", "x1") else 0.2) for name in names}
+        return {name: min(max(value, 0.0), 1.0) for name, value in moved.items()}
 
 
 def found(result: ha.Result, code: str) -> list[ha.Finding]:
@@ -84,6 +100,7 @@ _ODD_VALUES = {
     "layers": [(8, 8), (16,), None],
     "activation": [abs, np.tanh, lambda x: x, lambda x: -x],
     "limit": [1, 2.5, float("inf"), float("nan"), 10**400],
+    "numpy": list(np.logspace(-3, 0, 4)),
     "flag": [True, False],
     "table": [{1: 2}, {(1, 2): 3}],
     "rank": ha.Int(0, 2**62),

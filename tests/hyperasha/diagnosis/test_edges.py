@@ -1,7 +1,7 @@
 import pytest
 
 import hyperasha as ha
-from tests.support.problems import found, healthy, warned
+from tests.support.problems import HillClimber, found, healthy, warned
 
 
 @pytest.mark.parametrize(
@@ -29,6 +29,19 @@ def test_a_parameter_that_does_not_matter_draws_no_warning_wherever_the_winner_h
     result = healthy(dimensions=60)
     assert found(result, "winner_at_edge")
     assert "winner_at_edge" not in warned(result)
+
+
+def test_a_converged_sampler_does_not_make_idle_parameters_look_cut_off():
+    results = [healthy(sampler=HillClimber(), dimensions=6, seed=seed) for seed in range(12)]
+    assert sum(bool(found(result, "winner_at_edge")) for result in results) >= 6
+    assert sum("winner_at_edge" in warned(result) for result in results) <= 1
+
+
+def test_a_converged_sampler_still_shows_an_optimum_beyond_the_edge():
+    result = healthy(lambda job, curve, progress: curve - job.config["x2"], sampler=HillClimber())
+    assert [
+        f.evidence["edges"][0]["parameter"] for f in found(result, "winner_at_edge") if f.severity == "warning"
+    ] == ["x2"]
 
 
 def test_two_values_and_unordered_choices_have_no_edge():

@@ -37,9 +37,9 @@ def test_keeping_ties_is_named_when_it_promotes_nearly_everyone():
 def test_configurations_in_order_of_merit_upset_the_promotion_rate():
     configs = [{"x0": x, "x1": 0.6} for x in np.linspace(0.4, 1, 90)]
     settings = {"schedule": ONE_BRACKET, "resumable": False, "budget": None, "n_trials": 90, "noise": 0}
-    for order, trend in ((configs, "worse"), (configs[::-1], "better")):
+    for order, trend, severity in ((configs, "worse", "warning"), (configs[::-1], "better", "info")):
         (finding,) = found(healthy(configs=order, **settings), "promotion_rate")
-        assert finding.setting == "configs"
+        assert finding.severity == severity
         assert trend in finding.advice
     assert not found(healthy(**settings), "promotion_rate")
 

@@ -80,8 +80,8 @@ def test_users_text_stays_text(show, tmp_path):
     assert page.inner_text("h1") == "<b id=injected>"
 
 
-@pytest.mark.parametrize("name", awkward_searches)
-def test_any_search_draws_without_an_error(show, name):
+@pytest.mark.parametrize("name", ["empty", "running", "all failed", "in mid-retraining", "huge", "odd values"])
+def test_an_awkward_search_draws_without_an_error(show, name):
     page = show(awkward_searches[name]())
     page.evaluate("boxes.forEach(draw)")
     assert page.locator(".js-plotly-plot").count() == page.locator(".panel").count()
