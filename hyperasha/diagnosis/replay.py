@@ -77,6 +77,8 @@ class Replay:
             before = self._verdicts.get((j.trial, j.rung))
             if before is None:
                 rung.arrive(j.trial)
+            elif before is Verdict.UNOPPOSED:
+                self._unopposed[j.trial].pop(j.rung, None)
             self._verdicts[j.trial, j.rung] = j.verdict
             if fault := self._fault(j, before, rung):
                 yield f"trial {j.trial} was {j.verdict} at rung {j.rung:.12g} {fault}"
@@ -111,8 +113,6 @@ class Replay:
     def _rule(self, j: Judgment, before: Verdict | None, rung: Standings) -> str | None:
         if j.verdict is Verdict.STOPPED and before in _WAITING:
             return None  # its checkpoint was dropped
-        if before is Verdict.UNOPPOSED:
-            self._unopposed[j.trial].pop(j.rung, None)
         thin, betters, share = rung.size < self._min_size(rung), rung.betters(j.trial), _share(rung.size, rung.eta)
         passes_stop_rule, passes_pause_rule = thin or betters < max(1, share), betters < share
         may_pause = self._promotion == "auto"

@@ -86,6 +86,15 @@ def test_a_scheduler_with_a_faulty_rule_is_caught(monkeypatch, owner, name, faul
     assert "The audit found" in str(result)
 
 
+def test_a_wildcard_counts_as_judging_an_unopposed_trial_again():
+    result = healthy(schedule=ONE_BRACKET, resumable=False, configs=[{"x0": 0.4, "x1": 0.6}])
+    assert [j.verdict for j in result.judgments if j[:2] == (0, 1)] == [Verdict.UNOPPOSED, Verdict.PROMOTED]
+    result.judgments = [
+        j._replace(verdict=Verdict.WILDCARD) if j.verdict is Verdict.PROMOTED else j for j in result.judgments
+    ]
+    assert violations(result) == []
+
+
 def edit(result, trial, **changes):
     result.trials[trial.id] = result.runs[trial.id] = replace(trial, **changes)
 
