@@ -90,10 +90,11 @@ __all__ = [
 ]
 
 # These need an extra, so they are imported on first use, and `import *` leaves them out.
-_LAZY = {"HyperASHASearchCV": "sklearn", "OptunaSampler": "optuna", "SB3Callback": "sb3"}
+_LAZY = {"DaskPool": "pools.dask", "HyperASHASearchCV": "sklearn", "OptunaSampler": "optuna", "SB3Callback": "sb3"}
 
 if TYPE_CHECKING:
     from hyperasha.optuna import OptunaSampler as OptunaSampler
+    from hyperasha.pools.dask import DaskPool as DaskPool
     from hyperasha.sb3 import SB3Callback as SB3Callback
     from hyperasha.sklearn import HyperASHASearchCV as HyperASHASearchCV
 else:

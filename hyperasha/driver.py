@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 import tempfile
 import time
 from collections.abc import Collection, Iterator
@@ -47,7 +48,7 @@ class Runner:
         if not isinstance(progress, bool):
             raise TypeError(f"progress must be True or False, got {progress!r}")
         if pool is None:
-            pool = LocalPool(n_jobs)
+            pool = _default_pool(n_jobs)
         elif not isinstance(pool, Pool):
             raise TypeError(f"pool must be a LocalPool(), InlinePool() or DaskPool(), got {pool!r:.80}")
         elif whole("n_jobs", n_jobs, None) != 1:
@@ -87,6 +88,21 @@ def drive(
 ) -> Result:
     """Run a tuner's jobs on a pool, and return its result. The arguments are those of `tune`."""
     return Runner.checked(objective, n_jobs, pool, trial_timeout, progress).run(tuner)
+
+
+def _default_pool(n_jobs: int) -> Pool:
+    """Local processes, or within ``joblib.parallel_config(backend="dask")`` that backend's cluster."""
+    if "distributed" in sys.modules:  # without it there is no client, and no need to import anything
+        from joblib.parallel import BACKENDS, get_active_backend
+
+        backend, configured = get_active_backend()
+        if isinstance(backend, BACKENDS.get("dask", ())):
+            from hyperasha.pools.dask import DaskPool
+
+            # 1 is the default of n_jobs, and nobody turns to a cluster for one worker.
+            limit = (configured or -1) if whole("n_jobs", n_jobs, None) == 1 else n_jobs
+            return DaskPool(backend.client, n_jobs=max(limit, -1))
+    return LocalPool(n_jobs)
 
 
 @contextlib.contextmanager
@@ -162,6 +178,9 @@ class _Driver:
                 elif not self._release(trial).decided:
                     self._tuner.done(run.job, message.value)
                 self._sweeper.note(trial, self._session.capacity, busy=self._running)
+            case Crashed(blameless=True):
+                if not self._release(trial).decided:
+                    self._tuner.requeue(run.job)
             case Crashed():
                 if not self._release(trial).decided and not self._tuner.retry(run.job):
                     self._tuner.fail(run.job, "crash", message.message, logs.tail(self._directory, trial))

@@ -30,6 +30,12 @@ def capture(directory: Path, trial: int) -> Iterator[None]:
         drop_if_empty(directory, trial)
 
 
+def append(directory: Path, trial: int, data: bytes) -> None:
+    """Add what a trial printed on another machine."""
+    with path(directory, trial).open("ab") as file:
+        file.write(data)
+
+
 def drop_if_empty(directory: Path, trial: int) -> None:
     """Delete a trial's log if it printed nothing."""
     log = path(directory, trial)

@@ -54,9 +54,10 @@ class Ended(NamedTuple):
 
 
 class Crashed(NamedTuple):
-    """The objective's process died, or the machine it ran on was lost."""
+    """The objective's process died, or its machine was lost. If `blameless`, that does not use up its retry."""
 
     message: str
+    blameless: bool = False
 
 
 class Fatal(NamedTuple):

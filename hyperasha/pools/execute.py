@@ -139,9 +139,9 @@ class _Run:
             return None
         began = time.monotonic()
         path = checkpoints.write(self._directory, self._task.trial, self._reached, save)
+        self._send(Saved(self._reached))  # on a cluster this ships it, which is part of a save's cost
         now = time.monotonic()
         self._save_due = now + max(SAVE_INTERVAL, _SAVE_SPACING * (now - began))
-        self._send(Saved(self._reached))
         return path
 
     def _replace(self, newest: Path | None) -> None:

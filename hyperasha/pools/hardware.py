@@ -27,6 +27,12 @@ def cores() -> int:
     return int(cpu_count())
 
 
+def environments(workers: int, threads: int | None, gpus: Gpus) -> list[dict[str, str]]:
+    """Return the variables for each of this machine's workers."""
+    limits = thread_limits(threads, workers)
+    return [{**limits, "CUDA_VISIBLE_DEVICES": device} for device in devices(gpus, workers) or ()] or [limits] * workers
+
+
 def thread_limits(threads: int | None, workers: int) -> dict[str, str]:
     """Give a worker `threads`, or else its share of the cores, within limits that are set already."""
     if threads is not None:
@@ -44,7 +50,13 @@ def devices(gpus: Gpus, workers: int) -> list[str] | None:
     """Return each worker's ``CUDA_VISIBLE_DEVICES``, or None to leave it as it is."""
     if gpus is None:
         return None
-    wanted: Sequence[int | str]
+    names = [_device(device, gpus) for device in wanted_devices(gpus, workers)] or [""]
+    return [names[worker % len(names)] for worker in range(workers)]
+
+
+def wanted_devices(gpus: Gpus, workers: int) -> list[int | str]:
+    """Check `gpus` as far as that needs no machine, and return the devices to deal out."""
+    wanted: Sequence[int | str] = ()
     if isinstance(gpus, Real) and not isinstance(gpus, Integral) and 0 < float(gpus) <= 1:
         sharing = int(1 / float(gpus) + 1e-9)
         wanted = [worker // sharing for worker in range(workers)]
@@ -52,18 +64,15 @@ def devices(gpus: Gpus, workers: int) -> list[str] | None:
         wanted = range(whole("gpus", gpus, 0))
     elif isinstance(gpus, Sequence) and not isinstance(gpus, str | bytes):
         wanted = gpus
-    else:
+    elif gpus is not None:
         allowed = "a number of devices, a list of devices, or a worker's share of one device such as 0.5"
         raise TypeError(f"gpus must be {allowed}, got {gpus!r}")
-    names = [_device(device, gpus) for device in wanted] or [""]
-    return [names[worker % len(names)] for worker in range(workers)]
+    return [device if isinstance(device, str) else whole("each device in gpus", device, 0) for device in wanted]
 
 
 def _device(device: int | str, gpus: Gpus) -> str:
     """A number counts among the visible devices, as it does in "cuda:1"; a string is a device's name."""
     setting = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if not isinstance(device, str):
-        device = whole("each device in gpus", device, 0)
     if setting is None:
         return str(device)
     visible = [name for name in setting.replace(" ", "").split(",") if name not in ("", "-1")]

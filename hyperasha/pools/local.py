@@ -33,7 +33,7 @@ class LocalPool(Pool):
         self.n_jobs = n_jobs if n_jobs > 0 else max(1, hardware.cores() + 1 + n_jobs)
         self.gpus = gpus
         self.threads = None if threads is None else whole("threads", threads, 1)
-        self._devices = hardware.devices(gpus, self.n_jobs)
+        hardware.devices(gpus, self.n_jobs)  # to refuse a wrong one now
 
     def __repr__(self) -> str:
         return f"LocalPool({self.n_jobs}, gpus={self.gpus!r}, threads={self.threads!r})"
@@ -41,9 +41,8 @@ class LocalPool(Pool):
     def open(self, objective: Objective, directory: Path, handler: Handler) -> Session:
         from hyperasha.pools import payload, slots  # these import joblib and cloudpickle
 
-        limits = hardware.thread_limits(self.threads, self.n_jobs)
-        envs = [{**limits, "CUDA_VISIBLE_DEVICES": device} for device in self._devices or ()]
+        envs = hardware.environments(self.n_jobs, self.threads, self.gpus)
         # The file has no name, so not even a killed driver leaves it behind.
         with tempfile.TemporaryFile() as file:
             payload.dump(objective, file)
-            return slots.Slots(file.fileno(), directory, envs or [limits] * self.n_jobs, handler)
+            return slots.Slots(file.fileno(), directory, envs, handler)

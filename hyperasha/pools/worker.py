@@ -3,8 +3,9 @@
 import contextlib
 import multiprocessing
 import os
+import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from multiprocessing import reduction, resource_tracker
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from brackets import Decision
 from hyperasha import logs, posix
 from hyperasha.pools import serve, wire
 from hyperasha.pools.base import Crashed, Message, Task
+
+_starting = threading.Lock()  # the threads of a Dask worker share one daemon flag
 
 
 class Worker:
@@ -46,18 +49,13 @@ class Worker:
             daemon=False,
         )
         resource_tracker.ensure_running()  # starting it lets Ctrl-C through, so do that first
-        # Daemons, Dask's workers among them, may have no children lest they leave orphans. Ours have a guard.
-        us = multiprocessing.current_process()
-        was_daemon, us.daemon = us.daemon, False
         try:
-            with theirs, posix.interrupts_held():
+            with theirs, _children_allowed(), posix.interrupts_held():
                 self._process.start()
                 self._guard = posix.Guard(self._process.pid, self._mark)
         except BaseException:
             Worker.kill_all([self])
             raise
-        finally:
-            us.daemon = was_daemon
 
     def fileno(self) -> int:
         """Return the descriptor that turns readable when `receive` has something."""
@@ -110,6 +108,18 @@ class Worker:
                 guard.dismiss()
             worker.hang_up()
             worker.join(deadline - time.monotonic())
+
+
+@contextlib.contextmanager
+def _children_allowed() -> Iterator[None]:
+    """Daemons, Dask's workers among them, may have no children lest they leave orphans. Ours have a guard."""
+    us = multiprocessing.current_process()
+    with _starting:
+        was_daemon, us.daemon = us.daemon, False
+        try:
+            yield
+        finally:
+            us.daemon = was_daemon
 
 
 class _Inherited:

@@ -22,7 +22,7 @@ import hyperasha as ha
 from hyperasha.pools import execute
 from tests.support.processes import SLEEPER, first_time, note, notes, wait_until_gone
 
-ISOLATED = ["local"]
+ISOLATED = ["local", pytest.param("dask", marks=pytest.mark.heavy)]
 every_pool = pytest.mark.parametrize("make_pool", ["inline", *ISOLATED], indirect=True)
 isolated_pools = pytest.mark.parametrize("make_pool", ISOLATED, indirect=True)
 
@@ -38,6 +38,11 @@ def make_inline():
 @pytest.fixture
 def make_local():
     return ha.LocalPool
+
+
+@pytest.fixture
+def make_dask(shared_cluster):
+    return lambda workers: ha.DaskPool(shared_cluster.client, n_jobs=workers)
 
 
 @pytest.fixture
