@@ -1,14 +1,76 @@
-"""Adaptive allocation: learn how early this problem can be judged."""
+"""Adaptive allocation: learn how early this problem can be judged.
 
+A patient bracket carries trials past rungs that would have halted them. Where such a trial later
+beats those that the rung let through, that is an upset. A rung that predicts the end has almost no
+upsets, and one that says nothing has about half. Budget goes to the most aggressive bracket whose
+rungs can all be trusted.
+"""
+
+import math
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Sequence
+from statistics import NormalDist
 
 from brackets.ladder import Ladder
 from brackets.rung import Rung
 
+TOLERATED_UPSETS = 0.33  # beyond this rate, a rung loses more good trials than its savings buy
+PRIOR_UPSETS = 0.2  # believed with the weight of one trial
+BOLDNESS = 1.7  # the rate is taken as this much surer than its sample says, so that a search commits in time
+HEDGE = 0.08  # of the resource, for the most patient bracket whatever the evidence
+FLOOR = 0.01  # and for every bracket
+
 
 class Hedge:
+    """Shares of the resource for the brackets that rank in the same tables. Any other gets an equal share."""
+
     def __init__(self, ladders: Sequence[Ladder], paths: Sequence[Sequence[Rung]]) -> None:
-        self._ladders = ladders
+        group = Counter(ladder.group for ladder in ladders).most_common(1)[0][0]
+        self._graces = {i: ladder.rungs[0] for i, ladder in enumerate(ladders) if ladder.group == group}
+        self._path = paths[min(self._graces)]
+        self._weights = [1.0] * len(ladders)
+        self._records = -1
 
     def weights(self) -> list[float]:
-        return [1.0] * len(self._ladders)
+        """One weight a bracket. They are worked out afresh whenever the evidence has grown by 5%."""
+        records = sum(map(len, self._path[1:]))
+        if records > self._records * 1.05:
+            self._records = records
+            shares, twins = self._shares(), Counter(self._graces.values())
+            for bracket, grace in self._graces.items():
+                self._weights[bracket] = len(self._graces) * (FLOOR + shares[grace]) / twins[grace]
+        return self._weights
+
+    def _shares(self) -> dict[float, float]:
+        """By grace period: the chance that its own rungs are sound and that a shorter one's are not."""
+        graces = sorted(set(self._graces.values()))
+        shares, unspent = dict.fromkeys(graces, 0.0), 1 - HEDGE
+        for place, rung in reversed(list(enumerate(self._path))):
+            if rung.level < graces[-1]:
+                share = unspent * _doubt(rung, self._path[place + 1 :], graces[-1])
+                shares[graces[bisect_right(graces, rung.level)]] += share
+                unspent -= share
+        shares[graces[0]] += unspent
+        shares[graces[-1]] += HEDGE
+        return shares
+
+
+def _doubt(rung: Rung, later: Sequence[Rung], patience: float) -> float:
+    """The chance that a rung has more upsets than can be tolerated."""
+    upsets, evidence = PRIOR_UPSETS, 1.0
+    counted: set[int] = set()
+    for table in reversed(later):  # each trial counts once, at the furthest rung where it has rivals
+        losses = {trial: entry[0] for trial, entry in table.entries.items() if trial in rung.entries}
+        leaders = {trial for trial in losses if rung.leads(trial)}
+        rivals = sorted(losses[trial] for trial in leaders)
+        if rivals:
+            # Neighbouring rungs agree even when neither predicts the end, so an early table counts for little.
+            weight = min(1, table.level / patience) * len(rivals) / (len(rivals) + 1)
+            outsiders = losses.keys() - leaders - counted
+            beaten = sum(len(rivals) - bisect_right(rivals, losses[trial]) for trial in outsiders)
+            upsets += weight * beaten / len(rivals)
+            evidence += weight * len(outsiders)
+            counted |= outsiders
+    error = math.sqrt(TOLERATED_UPSETS * (1 - TOLERATED_UPSETS) / evidence) / BOLDNESS
+    return NormalDist(TOLERATED_UPSETS, error).cdf(upsets / evidence)

@@ -13,6 +13,8 @@ from brackets.rung import Rung
 from brackets.runs import PASSING, Judgment, Run, Status, Verdict
 from brackets.schedule import Schedule
 
+WIND_DOWN = 1.7  # full trainings at the end of a budget that go to paused leaders, not to new trials
+
 
 class Resumption(NamedTuple):
     """A trial to run again, from `start`: where it paused, or 0 if it has to train afresh."""
@@ -84,8 +86,9 @@ class BracketManager:
         return None
 
     def has_room(self) -> bool:
-        """Whether a new trial may start."""
-        return self.budget.spare >= self.max_resource or not self.runs
+        """Whether a new trial may start: it could finish, and the leaders that wait have their turn."""
+        pausing = self.completed and self.budget.spare < WIND_DOWN * self.max_resource and self._first_waiting()
+        return self.budget.spare >= self.max_resource * (WIND_DOWN if pausing else 1) or not self.runs
 
     @property
     def backlog(self) -> float:

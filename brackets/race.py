@@ -11,7 +11,8 @@ from brackets.scores import mean
 # One finalist's losses on the shared seeds, in seed order. None stands for a failed run.
 Losses = Sequence[float | None]
 
-RACE_SHARE = 0.3
+RACE_SHARE = 0.2
+RUNS_PER_FINALIST = 3
 DEFAULT_TOP = 3
 UNBUDGETED_RUNS = 16
 MOST_FINALISTS = 16
@@ -48,7 +49,7 @@ class Retrain:
             top = self.top or DEFAULT_TOP
             return Race(top, top * self.seeds, fixed=True)
         runs = UNBUDGETED_RUNS if math.isinf(trainings) else int((trainings - self.test_seeds) * RACE_SHARE + 1e-9)
-        top = self.top or min(max(2, runs // 3), MOST_FINALISTS)
+        top = self.top or min(max(2, round(runs / RUNS_PER_FINALIST)), MOST_FINALISTS)
         if self.top is None and runs < top:
             return Race(1, 0, fixed=False)
         return Race(top, max(top, min(runs, 8 * top)), fixed=False)

@@ -10,6 +10,9 @@ from itertools import pairwise
 from brackets.checks import number, whole
 from brackets.runs import Run
 
+STEADY = 0.03
+NOISY = 0.10
+
 
 class Score(ABC):
     """Base of the built-in scores."""
@@ -82,22 +85,22 @@ class MeanStd(Score):
 
 @dataclass(frozen=True)
 class TailMean(Score):
-    """The default: the mean of the curve's last 30% as far as it is noisy, its last value as far as it is steady.
+    """The default: a steady curve's last value, and the mean of a noisy curve's second half.
 
-    Steadiness is the net movement over the curve's second half divided by its total movement, so a
-    curve that only rises or only falls is scored by its last value, with no lag.
+    Noise is the size of the recent steps that go against the trend, as a share of the curve's whole range.
+    Up to 3% nothing is smoothed, so a curve that only rises or falls has no lag. From 10% the mean takes over.
     """
 
     def of(self, run: Run, sign: int) -> float:
-        count = len(run.values)
-        half = run.values[_window(run, max(4, count // 2))]
-        path = sum(abs(b - a) for a, b in pairwise(half))
-        if not 0 < path < math.inf:
-            return half[-1]
-        noise = 1 - abs(half[-1] - half[0]) / path
-        if noise < 1e-9:
-            return half[-1]
-        return half[-1] + noise * (mean(half[-max(3, round(0.3 * count)) :]) - half[-1])
+        values = run.values[_window(run, len(run.values))]
+        recent, last = values[-max(4, len(values) // 2 + 1) :], values[-1]
+        rising = last >= recent[0]
+        setbacks = math.hypot(*[b - a for a, b in pairwise(recent) if (b < a) == rising])
+        if not 0 < setbacks < math.inf:
+            return last
+        noise = setbacks / math.sqrt(len(recent)) / (max(values) - min(values))
+        weight = min(max((noise - STEADY) / (NOISY - STEADY), 0), 1)
+        return (1 - weight) * last + weight * mean(values[len(values) // 2 :])
 
 
 @dataclass(frozen=True)
