@@ -83,7 +83,7 @@ class _Run:
         self._resumed: Path | None = None
         self._saved: Path | None = None
         self._unsaved: Save | None = None  # given with the report at _reached, and not yet called
-        self._save_due = time.monotonic() + SAVE_INTERVAL
+        self._saved_at, self._save_took = time.monotonic(), 0.0
 
     def call(self, objective: Objective) -> Ended:
         task = self._task
@@ -119,12 +119,15 @@ class _Run:
             # The last report completes the trial for good, so its weights go to disk first.
             early = self._write() if report.resource >= self._task.rungs[-1] else None
             decision = self._send(report)
-            due = decision is Decision.CONTINUE and time.monotonic() >= self._save_due
+            due = decision is Decision.CONTINUE and self._save_is_due()
             if early or due or decision in (Decision.PAUSE, Decision.COMPLETE):
                 self._replace(early or self._write())
             if decision is not Decision.CONTINUE:
                 self.over = True
                 raise StopTrial(decision)
+
+    def _save_is_due(self) -> bool:
+        return time.monotonic() - self._saved_at >= max(SAVE_INTERVAL, _SAVE_SPACING * self._save_took)
 
     def _save_after_return(self) -> None:
         """An objective that ends early is complete and may win, so try to keep its weights."""
@@ -140,8 +143,8 @@ class _Run:
         began = time.monotonic()
         path = checkpoints.write(self._directory, self._task.trial, self._reached, save)
         self._send(Saved(self._reached))  # on a cluster this ships it, which is part of a save's cost
-        now = time.monotonic()
-        self._save_due = now + max(SAVE_INTERVAL, _SAVE_SPACING * (now - began))
+        self._saved_at = time.monotonic()
+        self._save_took = self._saved_at - began
         return path
 
     def _replace(self, newest: Path | None) -> None:

@@ -10,6 +10,7 @@ import pytest
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SHORT = {
     "ask_tell": {},
+    "cluster": {"TRAININGS": 5},
     "demo": {"EPOCHS": 3, "TRAININGS": 12},
     "gradient_boosting": {"ROUNDS": 30, "TRAININGS": 4},
     "late_bloomer": {"SEARCHES": 5},
@@ -18,7 +19,7 @@ SHORT = {
     "pytorch_checkpoints": {"EPOCHS": 3, "TRAININGS": 4},
     "retrain_shortlist": {},
 }
-HEAVY = {"ppo": "stable_baselines3", "pytorch_checkpoints": "torch"}
+HEAVY = {"cluster": "distributed", "ppo": "stable_baselines3", "pytorch_checkpoints": "torch"}
 CHECKED_IN_DETAIL = {"demo", "late_bloomer", "retrain_shortlist"}
 
 
@@ -36,7 +37,7 @@ def run(name, folder):
 
 
 def test_no_example_is_left_out():
-    assert {path.stem for path in EXAMPLES.glob("*.py") if "cluster" not in path.stem} == set(SHORT)
+    assert {path.stem for path in EXAMPLES.glob("*.py")} == set(SHORT)
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,8 @@ class Mailbox:
     async def _put(self, address: str, data: bytes | None) -> None:
         async with self._turns[address], self._connections:  # an asyncio.Lock is first come, first served
             if address not in self._queues:
-                self._queues[address] = await Queue(address, self._client)
+                # Awaiting a Queue would register it twice, and the scheduler would then keep it for good.
+                self._queues[address] = await asyncio.to_thread(Queue, address, self._client)
             await self._queues[address].put(data)
 
     async def _release(self, address: str) -> None:

@@ -172,12 +172,12 @@ class DaskSession(Session):
             for spare in [other for other in self._submitted.values() if not other.address]:
                 self._drop(spare)
 
-    def _lose(self, link: _Relay) -> None:
+    def _lose(self, link: _Relay, suspect: bool = True) -> None:
         trial = link.trial
         self._drop(link)
         if trial is not None:
-            self._losses[trial] += link.started
-            blameless = not link.started or self._losses[trial] <= _FREE_LOSSES
+            self._losses[trial] += suspect
+            blameless = not suspect or self._losses[trial] <= _FREE_LOSSES
             self._handler(trial, Crashed(f"the Dask worker {link.worker} was lost", blameless))
 
     def _drop(self, link: _Relay) -> None:
@@ -206,7 +206,7 @@ class DaskSession(Session):
             case Ready():
                 self._idle.append(link)
             case Left():
-                self._lose(link)
+                self._lose(link, suspect=link.started)
             case Printed(data):
                 logs.append(self._directory, trial, data)
                 if len(data) == PIECE:
