@@ -1,7 +1,7 @@
 """Adaptive allocation: learn how early this problem can be judged.
 
-A patient bracket carries trials past rungs that would have halted them. Where such a trial later
-beats those that the rung let through, that is an upset. A rung that predicts the end has almost no
+A patient bracket carries trials past rungs that would have halted them. Where one from the worse
+half of a rung later beats those that the rung let through, that is an upset. A rung that predicts the end has almost no
 upsets, and one that says nothing has about half. Budget goes to the most aggressive bracket whose
 rungs can all be trusted.
 """
@@ -15,10 +15,10 @@ from statistics import NormalDist
 from brackets.ladder import Ladder
 from brackets.rung import Rung
 
-TOLERATED_UPSETS = 0.33  # beyond this rate, a rung loses more good trials than its savings buy
-PRIOR_UPSETS = 0.2  # believed with the weight of one trial
+TOLERATED_UPSETS = 0.27  # beyond this rate, a rung loses more good trials than its savings buy
+PRIOR_UPSETS = 0.16  # believed with the weight of one trial
 BOLDNESS = 1.7  # the rate is taken as this much surer than its sample says, so that a search commits in time
-HEDGE = 0.08  # of the resource, for the most patient bracket whatever the evidence
+HEDGE = 0.15  # of the resource, for the most patient bracket whatever the evidence
 FLOOR = 0.01  # and for every bracket
 
 
@@ -59,18 +59,18 @@ class Hedge:
 def _doubt(rung: Rung, later: Sequence[Rung], patience: float) -> float:
     """The chance that a rung has more upsets than can be tolerated."""
     upsets, evidence = PRIOR_UPSETS, 1.0
-    counted: set[int] = set()
+    outsiders = {trial for *_, trial in sorted(rung.entries.values())[len(rung) // 2 :] if not rung.leads(trial)}
     for table in reversed(later):  # each trial counts once, at the furthest rung where it has rivals
-        losses = {trial: entry[0] for trial, entry in table.entries.items() if trial in rung.entries}
-        leaders = {trial for trial in losses if rung.leads(trial)}
-        rivals = sorted(losses[trial] for trial in leaders)
+        rivals = sorted(
+            loss for loss, _, trial in table.entries.values() if trial in rung.entries and rung.leads(trial)
+        )
         if rivals:
-            # Neighbouring rungs agree even when neither predicts the end, so an early table counts for little.
-            weight = min(1, table.level / patience) * len(rivals) / (len(rivals) + 1)
-            outsiders = losses.keys() - leaders - counted
-            beaten = sum(len(rivals) - bisect_right(rivals, losses[trial]) for trial in outsiders)
+            # Neighbouring rungs agree even when neither predicts the end, so an early table counts for less.
+            weight = math.sqrt(min(1, table.level / patience)) * len(rivals) / (len(rivals) + 1)
+            present = outsiders & table.entries.keys()
+            beaten = sum(len(rivals) - bisect_right(rivals, table.entries[trial][0]) for trial in present)
             upsets += weight * beaten / len(rivals)
-            evidence += weight * len(outsiders)
-            counted |= outsiders
+            evidence += weight * len(present)
+            outsiders -= present
     error = math.sqrt(TOLERATED_UPSETS * (1 - TOLERATED_UPSETS) / evidence) / BOLDNESS
     return NormalDist(TOLERATED_UPSETS, error).cdf(upsets / evidence)

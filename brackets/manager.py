@@ -1,8 +1,8 @@
 """The bracket manager: asynchronous successive halving in several brackets at once."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from brackets.adaptive import Hedge
 from brackets.allocation import Allocator
@@ -95,11 +95,8 @@ class BracketManager:
         """The resource that barriers have promised beyond the running jobs."""
         return 0
 
-    def assign(self, config: Mapping[str, Any]) -> int:
-        """The bracket for a new trial."""
-        routed = self.allocator.route(config)
-        if routed is not None:
-            return routed
+    def assign(self) -> int:
+        """The bracket for a new trial that no routing rule claims."""
         if self._hedge:
             self.allocator.weights = self._hedge.weights()
         bracket = self.allocator.pick()

@@ -11,7 +11,6 @@ from hyperasha.history import History
 from hyperasha.records import Phase
 from hyperasha.samplers.source import ConfigSource
 from hyperasha.seeds import Seeds
-from hyperasha.space import Config
 
 
 class Search:
@@ -84,23 +83,25 @@ class Search:
                 *sorted(history.observations[self._published :], key=_order),
             ]
             self._published = len(history.observations)
-        view.trial = len(history.entries)
+        bracket = self._next_bracket()
+        view.trial, view.grace_period = len(history.entries), history.ladders[bracket].rungs[0]
         config = self._source.next()
         if config is None:
             self._most_trials = manager.budget.trials = len(history.trials)
             return None
         seed = self._seeds.get(Phase.SEARCH, len(history.trials))
-        entry = history.add_trial(config, seed, self._bracket_for(config), manager.round, time)
+        routed = manager.allocator.route(config)
+        entry = history.add_trial(config, seed, bracket if routed is None else routed, manager.round, time)
         view.add(entry.id, config)
         manager.start(entry)
         return entry
 
-    def _bracket_for(self, config: Config) -> int:
+    def _next_bracket(self) -> int:
         """Until the ladders are settled, any grace period but the shortest may turn out a full training long."""
         blind = self._schedule.needs_first_report and not self._history.first_report
         if blind and self.manager.budget.left < (len(self.manager.budget.targets) + 1) * self._max_resource:
             return 0
-        return self.manager.assign(config)
+        return self.manager.assign()
 
     def _restored_manager(self) -> BracketManager:
         history = self._history

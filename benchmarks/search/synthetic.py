@@ -77,6 +77,24 @@ class WarmUp(Bowl):
         return _decay(np.maximum(PROGRESS - warm_up, 0) / (1 - warm_up), 8)
 
 
+class Sleepers(Bowl):
+    """Early values rank most configurations well. The best, a sixth of `x0`'s range, learn nothing at first."""
+
+    def __init__(self, family: str, number: int) -> None:
+        super().__init__(family, number)
+        self.band = float(self.rng(-2).uniform(0, 5 / 6))
+        self.weights["x0"] = 0
+
+    def sleeps(self, config: Config) -> bool:
+        return bool(0 <= config["x0"] - self.band < 1 / 6)
+
+    def true_score(self, config: Config) -> float:
+        return super().true_score(config) / 2 + (0 if self.sleeps(config) else 0.5)
+
+    def remaining(self, config: Config) -> Array:
+        return _decay(np.maximum(PROGRESS - 0.1, 0) / 0.9, 14) if self.sleeps(config) else _decay(PROGRESS, 10)
+
+
 class HeavyTails(Bowl):
     """Each run is shifted by its seed's luck, and single reports spike: Student's t, 2 degrees of freedom."""
 
@@ -121,6 +139,7 @@ class Wide(Bowl):
 FAMILIES = {
     "crossing": Crossing,
     "warm-up": WarmUp,
+    "sleepers": Sleepers,
     "heavy-tails": HeavyTails,
     "conditional": Conditional,
     "wide": Wide,

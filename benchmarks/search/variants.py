@@ -11,4 +11,4 @@ VARIANTS: dict[str, dict[str, Any]] = {
 }
 
 # The only switch between families: these run with `retrain=Retrain(test_seeds=0)`, unless a variant sets it.
-RETRAINED = ("noisy",)
+RETRAINED = ("noisy", "heavy-tails")

@@ -21,6 +21,8 @@ class SearchView:
         The source of randomness, seeded by the search.
     trial
         The id that the suggested configuration will get.
+    grace_period
+        The resource that this trial will get before it is judged, unless a routing rule claims it.
     configs
         The configuration of every trial so far, by id.
     observations
@@ -33,6 +35,7 @@ class SearchView:
     max_resource: float
     rng: np.random.Generator
     trial: int = 0
+    grace_period: float = 0
     configs: dict[int, Config] = field(default_factory=dict)
     observations: Sequence[Observation] = ()
     _tried: set[Hashable] = field(default_factory=set, repr=False)

@@ -1,20 +1,59 @@
 """Scores from different rungs, put on one scale for a model."""
 
 import math
+from collections.abc import Sequence
 from statistics import NormalDist
 
 import numpy as np
 
+from hyperasha.records import Observation
 from hyperasha.samplers.gaussian_process import Array
 
 AGREEMENT = 0.8  # the correlation assumed between scores whose resources differ threefold
 FAILED_MERIT = -1.0  # a failure is worse than most trials, but may be bad luck
 
 
+class Evidence:
+    """What a model has been told: for each trial its loss by rung, or None if it failed."""
+
+    def __init__(self) -> None:
+        self.losses: dict[int, dict[float, float] | None] = {}
+        self.seen = 0
+        self.lowest_rung = math.inf
+        self._read = 0
+
+    def read(self, observations: Sequence[Observation], mode: str) -> None:
+        """Take in the observations that are new."""
+        for trial, resource, score in observations[self._read :]:
+            self.seen += trial not in self.losses
+            own = self.losses.setdefault(trial, {})
+            if score is None:
+                self.losses[trial] = None
+            elif own is not None:
+                own[resource] = score if mode == "min" else -score
+                self.lowest_rung = min(self.lowest_rung, resource)
+        self._read = len(observations)
+
+    def most_telling(self, count: int) -> tuple[list[int], Array, Array, Array]:
+        """Up to `count` trials, with their merits, depths and highest rungs: the best and the newest, one to two.
+
+        All but four times as many are forgotten, so that ranking them costs the same in any search.
+        """
+        trials, losses = list(self.losses), list(self.losses.values())
+        merit, depths = merits(losses)
+        standing = np.argsort(np.argsort(depths / 3 - merit, kind="stable"))
+        order = np.argsort(np.minimum(2 * standing, np.arange(len(trials))[::-1]), kind="stable").tolist()
+        for forgotten in order[4 * count :]:
+            del self.losses[trials[forgotten]]
+        kept = sorted(order[:count])
+        reached = np.array([max(losses[i] or [math.inf]) for i in kept])
+        return [trials[i] for i in kept], merit[kept], depths[kept], reached
+
+
 def merits(losses: list[dict[float, float] | None]) -> tuple[Array, Array]:
     """Each trial's merit at its highest rung, and that rung's depth: its log distance below the highest of all.
 
-    `losses` holds each trial's loss by rung, or None if it failed. A merit is a normal score of the rank,
+    A merit is a normal score of the rank,
     so heavy tails and diverged runs don't matter. Only the better trials reach a higher rung, so its
     normal scores are placed where the earlier merits of those trials lead one to expect them.
     """

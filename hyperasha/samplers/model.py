@@ -1,12 +1,12 @@
 """The model sampler: proposes where the score at the highest rung has the best upper confidence bound."""
 
-from collections import deque
+from collections import defaultdict, deque
 from itertools import islice
 
 import numpy as np
 
 from hyperasha.samplers.base import SearchView
-from hyperasha.samplers.evidence import merits
+from hyperasha.samplers.evidence import Evidence
 from hyperasha.samplers.features import Features
 from hyperasha.samplers.gaussian_process import Array, GaussianProcess, Posterior
 from hyperasha.samplers.simple import RandomSampler
@@ -14,81 +14,71 @@ from hyperasha.space import Config
 
 WARM_UP = 16
 RANDOM_SHARE = 0.15  # keeps the evidence honest where the model is misled
+PATIENT_RANDOM = 0.45
+FEWEST_USED = 12
 OPTIMISM = 3.5  # the mean width of the confidence bound, which is drawn afresh for each proposal
 CANDIDATES = 120  # of each kind: anywhere, near the best trials, and near the best candidates
 TRIALS_PER_PROPOSAL = 15  # one posterior serves a proposal for this many trials seen
 LARGEST_BATCH = 16
-MODELLED = 128  # trials in the model, and four times as many are ranked: this keeps the cost flat
+MODELLED = 128  # trials in the model, which keeps the cost flat
 RUNNING = 32
 
 
 class ModelSampler:
-    """One Gaussian process over all rungs and brackets."""
+    """One Gaussian process over all rungs and brackets.
+
+    A trial for a patient bracket is the hedge against misleading early scores, so it is proposed without
+    them: from the scores at or past its own grace period, and more often at random.
+    """
 
     def __init__(self) -> None:
+        self._evidence = Evidence()
         self._points: dict[int, list[float]] = {}
-        self._losses: dict[int, dict[float, float] | None] = {}
-        self._read = 0
-        self._seen = 0
         self._refit_at = 0.0
-        self._proposals: deque[Config] = deque()
+        self._proposals: defaultdict[float, deque[Config]] = defaultdict(deque)  # by grace period
         self._model: tuple[Features, GaussianProcess] | None = None
 
     def suggest(self, search: SearchView) -> Config:
-        if not self._proposals and len(search.configs) >= WARM_UP and search.space.size > 1:
-            self._proposals.extend(self._propose(search))
-        if not self._proposals or search.rng.random() < RANDOM_SHARE:
-            return RandomSampler().suggest(search)
-        return self._proposals.popleft()
+        self._evidence.read(search.observations, search.mode)
+        patient = search.grace_period > self._evidence.lowest_rung
+        proposals = self._proposals[search.grace_period]
+        if self._evidence.seen >= WARM_UP and search.rng.random() >= (PATIENT_RANDOM if patient else RANDOM_SHARE):
+            if not proposals:
+                # With nothing to propose, a spell of random draws is cheaper than asking the model again.
+                proposals += self._propose(search) or [RandomSampler().suggest(search) for _ in range(self._batch())]
+            return proposals.popleft()
+        return RandomSampler().suggest(search)
 
     def _propose(self, search: SearchView) -> list[Config]:
+        if search.space.size == 1:
+            return []
         if self._model is None:
             self._model = (features := Features(search.space)), GaussianProcess(features.owners)
         features, process = self._model
-        self._learn(search)
-        if len(self._losses) < WARM_UP:
-            return []
-        trials, merit, depths = self._evidence()
+        trials, merit, depths, reached = self._evidence.most_telling(MODELLED)
         self._points = {t: self._points.get(t) or features.point(search.configs[t]) for t in trials}
         points = np.array(list(self._points.values()))
         known = features.of(points)
-        targets = (merit - merit.mean()) / (merit.std() or 1)
-        if self._seen >= self._refit_at:
-            self._refit_at = min(1.25 * self._seen, self._seen + MODELLED)
-            process.fit(known, depths, targets)
+        if self._evidence.seen >= self._refit_at:
+            self._refit_at = min(1.25 * self._evidence.seen, self._evidence.seen + MODELLED)
+            process.fit(known, depths, _standardised(merit))
+        used = reached >= search.grace_period
+        if used.sum() < FEWEST_USED:
+            return []
         recent = islice(reversed(search.configs.items()), RUNNING)
-        running = [features.point(config) for trial, config in recent if trial not in self._losses]
-        everything = np.vstack([known, features.of(np.array(running))]) if running else known
-        posterior = process.posterior(everything, np.r_[depths, np.zeros(len(running))], targets)
-        leaders = points[np.argsort(-posterior.predict(known)[0], kind="stable")[:5]]
+        running = [features.point(config) for trial, config in recent if trial not in self._evidence.losses]
+        rows = np.vstack([known[used], features.of(np.array(running))]) if running else known[used]
+        posterior = process.posterior(rows, np.r_[depths[used], np.zeros(len(running))], _standardised(merit[used]))
+        leaders = points[used][np.argsort(-posterior.predict(known[used])[0], kind="stable")[:5]]
         candidates = _candidates(leaders, posterior, features, process.lengths, search.rng)
-        count = min(1 + self._seen // TRIALS_PER_PROPOSAL, LARGEST_BATCH)
-        # Where every candidate was tried or forbidden, a spell of random draws is cheaper than asking again.
-        return _choose(count, candidates, posterior, features, search) or [
-            RandomSampler().suggest(search) for _ in range(LARGEST_BATCH)
-        ]
+        return _choose(self._batch(used.mean()), candidates, posterior, features, search)
 
-    def _learn(self, search: SearchView) -> None:
-        sign = 1 if search.mode == "min" else -1
-        for trial, resource, score in search.observations[self._read :]:
-            self._seen += trial not in self._losses
-            own = self._losses.setdefault(trial, {})
-            if score is None:
-                self._losses[trial] = None
-            elif own is not None:
-                own[resource] = sign * score
-        self._read = len(search.observations)
+    def _batch(self, share: float = 1) -> int:
+        return min(1 + int(share * self._evidence.seen) // TRIALS_PER_PROPOSAL, LARGEST_BATCH)
 
-    def _evidence(self) -> tuple[list[int], Array, Array]:
-        """The trials to model, with their merits and depths: the best established and the newest, one to two."""
-        trials = list(self._losses)
-        merit, depths = merits(list(self._losses.values()))
-        standing = np.argsort(np.argsort(depths / 3 - merit, kind="stable"))
-        order = np.argsort(np.minimum(2 * standing, np.arange(len(trials))[::-1]), kind="stable")
-        for forgotten in order[4 * MODELLED :].tolist():
-            del self._losses[trials[forgotten]]
-        kept = np.sort(order[:MODELLED])
-        return [trials[i] for i in kept.tolist()], merit[kept], depths[kept]
+
+def _standardised(values: Array) -> Array:
+    return np.asarray((values - values.mean()) / (values.std() or 1))
 
 
 def _candidates(
