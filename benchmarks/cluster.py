@@ -19,7 +19,7 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 import hyperasha as ha
-from benchmarks.search.synthetic import STEPS, Crossing
+from benchmarks.search.synthetic import STEPS, Bowl
 from hyperasha.driver import drive
 
 CROWD = 500
@@ -122,7 +122,7 @@ def times_to_regret(workers: int, repeat: int, targets: Sequence[float], limit: 
     It is infinite if that takes more than `limit` trainings of compute. A trial's steps take between half and
     twice the unit, as if configurations differed in size.
     """
-    task, clock = Crossing("crossing", repeat), ha.VirtualClock()
+    task, clock = Bowl("bowl", repeat), ha.VirtualClock()
     runs, rng = task.start(repeat), np.random.default_rng(repeat)
     times = dict.fromkeys(targets, math.inf)
 
@@ -151,12 +151,12 @@ def times_to_regret(workers: int, repeat: int, targets: Sequence[float], limit: 
 
 
 def scaling(repeats: int, sizes: Sequence[int] = (1, 4, 16, 64, 128, 500)) -> Iterator[str]:
-    targets = 0.25, 0.1
+    targets = 0.4, 0.2
     yield f"Median time over {repeats} searches, in full trainings (quartiles), and the speed-up"
     yield f"{'workers':>7}" + "".join(f"{f'to regret {target}':>36}" for target in targets)
     alone = None
     for workers in sizes:
-        times = [times_to_regret(workers, repeat, targets, 400 + 5 * workers) for repeat in range(repeats)]
+        times = [times_to_regret(workers, repeat, targets, 200 + 4 * workers) for repeat in range(repeats)]
         columns = [sorted(column) for column in zip(*times, strict=True)]
         alone = alone or [statistics.median(column) for column in columns]
         cells = []
@@ -171,7 +171,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("part", nargs="?", choices=["feeding", "scaling"], help="default: both")
     parser.add_argument("--slots", type=int, default=16, help="feeding: trials at once, an even number")
     parser.add_argument("--scale", type=float, default=1.0, help="feeding: multiplies the numbers of trials")
-    parser.add_argument("--repeats", type=int, default=15, help="scaling: searches for each number of workers")
+    parser.add_argument("--repeats", type=int, default=41, help="scaling: searches for each number of workers")
     options = parser.parse_args(arguments)
     parts = {"feeding": feeding(options.slots, options.scale), "scaling": scaling(options.repeats)}
     with threadpool_limits(1):

@@ -1,8 +1,10 @@
 import threading
 
+import joblib
 import pytest
 
 import hyperasha as ha
+from hyperasha.driver import Runner
 from tests.support.processes import run_script
 
 
@@ -49,3 +51,13 @@ def test_dask_is_imported_on_use_and_its_absence_names_the_extra(tmp_path):
             print(error)
     """
     assert "dask extra" in run_script(tmp_path, source)[0]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("given", "configured", "limit"), [(1, {}, -1), (-2, {}, -1), (1, {"n_jobs": 3}, 3), (2, {"n_jobs": 3}, 2)]
+)
+def test_under_joblibs_dask_backend_n_jobs_limits_the_trials_at_once(shared_cluster, given, configured, limit):
+    with joblib.parallel_config(backend="dask", client=shared_cluster.client, **configured):
+        pool = Runner.checked(print, given, None, None, False).pool
+    assert (pool.client, pool.n_jobs) == (shared_cluster.client, limit)

@@ -4,6 +4,7 @@ import os
 import random
 import signal
 import socket
+import subprocess
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -151,6 +152,62 @@ def test_a_trial_outlives_any_number_of_workers_that_leave_in_any_way(cluster, s
     assert notes(tmp_path / "steps") == [[str(step)] for step in range(1, 10)]
 
 
+def test_workers_killed_at_random_leave_a_whole_search_within_its_budget(cluster, search, background, tmp_path):
+    def objective(trial):
+        train(trial, lambda step: (note(tmp_path / "steps", trial.id), calm.exists() or time.sleep(0.1)))
+
+    rng, calm = random.Random(0), tmp_path / "calm"
+    cluster.add_worker(2), cluster.add_worker(2)
+    options = {"schedule": ha.Schedule(), "budget": 500, "retrain": ha.Retrain(top=2, seeds=2, test_seeds=2)}
+    running = background(search, objective, None, ha.DaskPool(cluster.client), **options)
+    for _ in range(4):
+        steps = len(notes(tmp_path / "steps")) + rng.randint(5, 30)
+        wait_until(lambda steps=steps: running.done() or len(notes(tmp_path / "steps")) >= steps)
+        time.sleep(rng.uniform(0, 0.1))
+        cluster.remove_worker(rng.choice(list(cluster.workers)))
+        cluster.add_worker(2)
+    calm.touch()
+    result = running.result()
+    assert not result.failures and result.estimate.seeds == 2
+    assert all(t.curve == [(step, 1 / step) for step in range(1, len(t.curve) + 1)] for t in result.trials)
+    # Each kill costs each of its two trials the step in progress, or the one whose checkpoint was on its way.
+    assert result.used <= len(notes(tmp_path / "steps")) <= result.used + 4 * 2 and result.used <= 500
+    assert not [finding for finding in result.diagnose() if finding.severity == "error"]
+
+
+def test_ctrl_c_ends_the_trials_and_the_same_client_goes_on(shared_cluster, tmp_path):
+    source = f"""
+        import os, time
+        from pathlib import Path
+        from distributed import Client
+        import hyperasha as ha
+
+        pid = Path("pid").absolute()
+
+        def objective(trial):
+            if not pid.exists():
+                print("last words")
+                pid.write_text(str(os.getpid()))
+                time.sleep(240)
+            return 1.0
+
+        client = Client(scheduler_file={str(shared_cluster.scheduler_file)!r})
+        options = dict(mode="min", max_resource=9, n_trials=1, pool=ha.DaskPool(client), directory="run")
+        try:
+            ha.tune(objective, dict(x=[0]), **options)
+        except KeyboardInterrupt:
+            input()
+            print(ha.tune(objective, dict(x=[0]), **options).best.score)
+    """
+    with script(tmp_path, source, stdin=subprocess.PIPE) as driver:
+        ((pid,),) = wait_until(lambda: notes(tmp_path / "pid"))
+        driver.send_signal(signal.SIGINT)
+        wait_until_gone([int(pid)])
+        out, err = driver.communicate("\n", timeout=120)
+    assert out == "1.0\n" and "Traceback" not in err, err
+    assert (tmp_path / "run" / "logs" / "0.log").read_text() == "last words\n"
+
+
 def test_a_trial_that_keeps_killing_its_dask_worker_fails_and_the_search_goes_on(cluster, search, tmp_path):
     def objective(trial):
         note(tmp_path / "calls", trial.id)
@@ -261,7 +318,7 @@ def test_checkpoints_logs_and_mapped_files_travel_whole(shared_cluster, search, 
         assert data.sum() == 3 * 2**20
         execute.SAVE_INTERVAL = 0
         if not trial.checkpoint:
-            (tmp_path / "data").write_bytes(b"")  # the next process must do without the driver's file
+            (tmp_path / "data").unlink()  # the next process must do without the driver's file
             os.write(1, blob)
             trial.report(1, 1.0, save=save)
             os._exit(1)
@@ -271,7 +328,6 @@ def test_checkpoints_logs_and_mapped_files_travel_whole(shared_cluster, search, 
         trial.report(9, 1.0, save=save)
 
     best = search(objective, 1, ha.DaskPool(shared_cluster.client)).best
-    del data  # or a traceback's repr would read past the end of its file
     blob = random.Random(size).randbytes(size)
     assert (best.checkpoint / "latest").read_bytes() == blob
     assert (tmp_path / "run" / "logs" / "0.log").read_bytes() == blob + b"end"
@@ -332,11 +388,12 @@ def test_a_search_leaves_nothing_on_the_cluster(shared_cluster, search):
     assert client.submit(abs, -1).result() == 1
 
 
-def test_an_adaptive_cluster_grows_from_nothing(search, tmp_path):
+@pytest.mark.parametrize("processes", [True, False], ids=["processes", "threads of the driver"])
+def test_an_adaptive_cluster_grows_from_nothing(search, tmp_path, processes):
     distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
+    options = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
     with (
-        distributed.LocalCluster(n_workers=0, threads_per_worker=1, processes=True, **options) as cluster,
+        distributed.LocalCluster(n_workers=0, threads_per_worker=1, processes=processes, **options) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         cluster.adapt(minimum=0, maximum=2, interval="100ms", target_duration="1s")
