@@ -33,9 +33,9 @@ class Hedge:
         self._records = -1
 
     def weights(self) -> list[float]:
-        """One weight a bracket. They are worked out afresh whenever the evidence has grown by 5%."""
+        """One weight a bracket. In a large search they stand until the evidence has grown by 5%."""
         records = sum(map(len, self._path[1:]))
-        if records > self._records * 1.05:
+        if records < 100 or records > self._records * 1.05:
             self._records = records
             shares, twins = self._shares(), Counter(self._graces.values())
             for bracket, grace in self._graces.items():

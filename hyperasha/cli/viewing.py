@@ -1,6 +1,7 @@
 """The subcommands that only read a run folder: `best`, `diagnose`, `report` and `export`."""
 
 import json
+import re
 import sys
 from argparse import Namespace
 from dataclasses import asdict
@@ -68,15 +69,28 @@ def _format(args: Namespace, default: str, other: str) -> str:
 
 
 def _toml(config: dict[str, Any]) -> str:
-    import tomli_w
-
-    plain = json.loads(json.dumps(config, default=tables.as_text))
-    for name, value in plain.items():
+    lines = []
+    for name, value in json.loads(json.dumps(config, default=tables.as_text)).items():
         try:
-            tomli_w.dumps({name: value})
+            lines.append(_toml_pair(name, value) + "\n")
         except TypeError:
             raise ValueError(f"TOML has no null, so it can't hold {name}={value!r:.80}; use --format json") from None
-    return tomli_w.dumps(plain)
+    return "".join(lines)
+
+
+def _toml_pair(key: str, value: Any) -> str:
+    return f"{key if re.fullmatch(r'[A-Za-z0-9_-]+', key) else _toml_value(key)} = {_toml_value(value)}"
+
+
+def _toml_value(value: Any) -> str:
+    """JSON data as TOML, which the standard library can only read."""
+    if value is None:
+        raise TypeError
+    if isinstance(value, dict):
+        return "{" + ", ".join(_toml_pair(*pair) for pair in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml_value, value)) + "]"
+    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
 
 
 def _ready(output: Path) -> Path:
