@@ -82,6 +82,12 @@ class CommandLine:
             "HYPERASHA_MAX_RESOURCE": _text(values["max_resource"]),
         } | {name: _fill(text, values) for name, text in self.env.items() if _mentioned([text]) <= values.keys()}
 
+    def for_shell(self, trial: Trial, checkpoint: Path) -> str:
+        """One line for a POSIX shell, which runs the command as a trial would."""
+        variables = [f"{name}={value}" for name, value in self.environment(trial, checkpoint).items()]
+        steps = [["mkdir", "-p", str(checkpoint)], ["cd", str(self.folder)]]
+        return " && ".join(map(shlex.join, [*steps, ["env", *variables, *self.arguments(trial, checkpoint)]]))
+
     def _values(self, trial: Trial, checkpoint: Path) -> dict[str, Any]:
         full = int(self.max_resource) if self.max_resource % 1 == 0 else self.max_resource  # TOML's 1e6 is a float
         given = (trial.seed, str(checkpoint), trial.id, full, sys.executable)

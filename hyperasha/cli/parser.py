@@ -14,7 +14,7 @@ from hyperasha.export import TABLES
 _EXIT_CODES = """\
 exit codes:
   0    done
-  1    the search failed, no trial has a score, or a file can't be written
+  1    the search failed, no trial has a score, a file can't be written, or an extra is missing
   2    a bad argument, search file or run folder
   3    another search is running in that folder
   130  interrupted; nothing that was reported is lost"""
@@ -83,8 +83,14 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "--interval", type=_positive, default=1, metavar="SECONDS", help="time between updates (default 1)"
     )
 
-    sub = command(viewing.best, "print the winning configuration", "example:\n  hyperasha best runs/a -o final.toml")
-    sub.add_argument("-f", "--format", choices=["json", "toml"], help="default: by the output's suffix, else json")
+    sub = command(
+        viewing.best,
+        "print the winning configuration, or the command that trains it",
+        "examples:\n  hyperasha best runs/a -o final.toml\n  hyperasha best runs/a -f command -o final.sh",
+    )
+    sub.add_argument(
+        "-f", "--format", choices=["json", "toml", "command"], help="default: by the output's suffix, else json"
+    )
     _add_output(sub, "default: stdout")
 
     sub = command(
@@ -129,7 +135,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     if not words:
         parser.exit(2, parser.format_help())
     if not words[0].startswith("-") and words[0] not in commands.choices:
-        parser.error(f"there is no command {words[0]!r}{hint(words[0], commands.choices)}")
+        advice = f"; did you mean 'run {words[0]}'?" if words[0].endswith(".toml") else hint(words[0], commands.choices)
+        parser.error(f"there is no command {words[0]!r}{advice}")
     return parser.parse_args(words)
 
 

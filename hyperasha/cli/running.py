@@ -19,7 +19,7 @@ from hyperasha.cli.tables import typed, within
 from hyperasha.driver import Runner
 from hyperasha.result import Result, load
 from hyperasha.settings import differences
-from hyperasha.summary import config_text
+from hyperasha.summary import config_text, number
 from hyperasha.trial import Trial
 from hyperasha.tune import new_folder_name
 from hyperasha.tuner import Tuner
@@ -33,6 +33,7 @@ def run(args: Namespace) -> None:
             runner = search.runner(directory, progress=not args.quiet)
             settings = search.search()
             tuner = Tuner(**settings) if args.dry_run else None
+        _note_pairs(search)
         if tuner is None:
             if not args.allow_changes:
                 _check_unchanged(search, directory)
@@ -126,6 +127,17 @@ def _beside(search: SearchFile) -> contextlib.AbstractContextManager[None]:
     return contextlib.chdir(search.folder)
 
 
+def _note_pairs(search: SearchFile) -> None:
+    """Other tuners read a list of two numbers as a range."""
+    for name, given in search.keys.get("space", {}).items():
+        match given:
+            case [int() | float() as low, float() as high] if low < high:
+                note(
+                    f"{name} takes only the two values {low} and {high}. A range is {{ low = {low}, high = {high} }}; "
+                    f"{{ options = [{low}, {high}] }} means the two without this note."
+                )
+
+
 def _check_unchanged(search: SearchFile, directory: Path) -> None:
     """Scores of two different trainings must not meet at a rung. With no score yet, there is nothing to mix."""
     if (earlier := stored.recall(directory)) is None:
@@ -169,3 +181,5 @@ def _show_first_trial(tuner: Tuner, runner: Runner, as_json: bool) -> None:
         show(f"The search file is valid. A first trial: {config_text(job.config)}")
         if arguments:
             show(shlex.join(arguments))
+        if budget := tuner.result().settings["budget"]:
+            show(f"The budget of {number(budget)} is the cost of {budget / tuner.max_resource:.1f} full trainings.")

@@ -115,11 +115,14 @@ class SearchFile:
         if "objective" in keys:
             with within("objective"):
                 return Function(keys["objective"], self.folder)
+        return Command(self.command_line(), Reporting.checked(keys), keys.get("resume", False) is not False, directory)
+
+    def command_line(self) -> CommandLine:
+        """How a trial's command is made. This runs none of the user's code."""
         space, configs = Space(self._parameters()), self._configs()
         names = {*space.params, *(name for config in configs for name in config)}
         always = set(space.params) - set(space.conditions) if space.params else names.intersection(*configs)
-        line = CommandLine.checked(keys, self.folder, names, always)
-        return Command(line, Reporting.checked(keys), keys.get("resume", False) is not False, directory)
+        return CommandLine.checked(self.keys, self.folder, names, always)
 
     def _parameters(self) -> Table:
         space = self.keys.get("space", {})

@@ -48,7 +48,7 @@ def _updates(directory: Path, interval: float) -> Iterator[tuple[str, Result]]:
         running = path.is_file() and journal.in_use(directory)  # first, so that the last update is complete
         if not running:
             result = load(directory)
-            yield ("interrupted" if _was_cut_off(result) else "ended"), result
+            yield ("interrupted" if was_cut_off(result) else "ended"), result
             return
         if (grown := path.stat().st_size) and grown != size:
             size = grown
@@ -61,7 +61,8 @@ def _unfinished(result: Result) -> list[TrialRecord]:
     return [run for run in result.runs if run.status is Status.RUNNING]
 
 
-def _was_cut_off(result: Result) -> bool:
+def was_cut_off(result: Result) -> bool:
+    """Whether a search that no process runs has work left."""
     out_of_time = result.elapsed >= (result.settings.get("timeout") or math.inf) * 0.999
     return not out_of_time and (not result.trials or bool(_unfinished(result)))
 

@@ -1,4 +1,4 @@
-"""The copy of the search file in a run folder. Only `run DIR` and `retrain DIR` act on it."""
+"""The copy of the search file in a run folder. Only `run DIR` and `retrain DIR` run what it names."""
 
 import json
 import os

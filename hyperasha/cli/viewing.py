@@ -13,12 +13,15 @@ from hyperasha import export as tables
 from hyperasha import journal
 from hyperasha.cli import stored
 from hyperasha.cli.console import harmless, note, show, show_json, winner
+from hyperasha.cli.status import was_cut_off
 from hyperasha.codec import holds_opaque
+from hyperasha.records import TrialRecord
 from hyperasha.result import load
+from hyperasha.trial import Trial
 
 
 def best(args: Namespace) -> None:
-    """Print the winner's configuration, and nothing else."""
+    """Print the winner's configuration, or the command that trains it, and nothing else."""
     form = _format(args, "json", "toml")
     result = load(args.directory)
     trial = winner(result)
@@ -26,6 +29,11 @@ def best(args: Namespace) -> None:
         note(f"trial {trial.id} leads, but has trained for only {trial.resource} of {result.max_resource}")
     elif journal.in_use(args.directory):
         note("the search is still running, so the winner may change")
+    elif was_cut_off(result):
+        note("the search was interrupted, so the winner may change when it goes on")
+    if form == "command":
+        _deliver(args, _command(args.directory.resolve(), trial) + "\n")
+        return
     if holds_opaque(trial.config):
         note("the configuration holds Python objects, which are written as their names")
     _deliver(args, _toml(trial.config) if form == "toml" else tables.dumps(trial.config, indent=2) + "\n")
@@ -66,6 +74,15 @@ def _format(args: Namespace, default: str, other: str) -> str:
     if args.json and args.format not in (None, "json") and not args.output:
         raise ValueError(f"--json contradicts --format {args.format}")
     return args.format or (suffix if suffix in (default, other) else "json" if args.json else default)
+
+
+def _command(directory: Path, trial: TrialRecord) -> str:
+    search = stored.recall(directory)
+    if search is None or "command" not in search.keys:
+        raise ValueError(f"--format command needs a search that ran a command, but {str(directory)!r} ran a function")
+    # A folder for each winner, so that a command which resumes by itself never finds another's weights.
+    checkpoint = directory / "final" / str(trial.id)
+    return search.command_line().for_shell(Trial(trial.config, trial.seed, trial.id), checkpoint)
 
 
 def _toml(config: dict[str, Any]) -> str:

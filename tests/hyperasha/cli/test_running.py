@@ -136,3 +136,12 @@ def test_the_python_example_runs_in_a_new_folder_beside_its_file(cli, tmp_path):
     result = cli("run", "example/search-python.toml", "--seed", 0, "--json").json
     assert Path(result["directory"]).parent == tmp_path / "example" / "hyperasha_runs"
     assert result["estimate"]["mean"] < 25
+
+
+def test_a_dry_run_exposes_a_pair_meant_as_a_range_and_a_budget_meant_as_trials(cli, write):
+    space = "lr = [1e-5, 1e-2]\nwidth = [64, 128]\nbias = [false, true]\ndecay = { options = [0.9, 0.99] }"
+    search = write("search.toml", f'command = ["true"]\nmode = "min"\nmax_resource = 20\nbudget = 50\n[space]\n{space}')
+    outcome = cli("run", search, "--dry-run")
+    (line,) = outcome.err.splitlines()
+    assert "lr takes only the two values" in line
+    assert "2.5 full trainings" in outcome.out

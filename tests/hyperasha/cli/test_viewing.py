@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import subprocess
 import tomllib
 from pathlib import Path
 
@@ -54,6 +55,7 @@ def test_each_subcommand_has_help_and_names_a_missing_path(cli, tmp_path, comman
 
 def test_a_mistyped_subcommand_gets_the_nearest(cli):
     assert "did you mean 'status'" in cli("stats", "run", code=2).err
+    assert "did you mean 'run a.toml'" in cli("a.toml", code=2).err
     assert "exit codes" in cli(code=2).err
 
 
@@ -122,3 +124,39 @@ def test_compare_refuses_runs_of_opposite_modes(cli):
     record("a", [{"y": 1}])
     record("b", [{"y": 1}], "max")
     assert "mode is 'min'" in cli("compare", "a", "b", code=2).err
+
+
+def test_the_winners_command_repeats_its_trial_from_any_folder(cli, write, tmp_path):
+    script = """
+        printf '%s\\n' "$@" "$MODEL" "$HYPERASHA_CONFIG" > "$HYPERASHA_CHECKPOINT/seen"
+        echo "hyperasha: resource=1 value=$1"
+        """
+    write("my project/train.sh", script)
+    search = """
+        command = ["sh", "train.sh", "{x}", "{seed}"]
+        mode = "min"
+        max_resource = 1
+        n_trials = 2
+        env = { MODEL = "a {x}" }
+        space = { x = [2, 1], text = "it's $HOME; `true`" }
+        """
+    cli("run", write("my project/search.toml", search), "-d", "run")
+    cli("best", "run", "-f", "command", "-o", "final.sh")
+    subprocess.run(["sh", tmp_path / "final.sh"], cwd=tmp_path / "run", check=True)
+    best = ha.load("run").best
+    seen = Path(f"run/final/{best.id}/seen").read_text()
+    assert seen == (best.checkpoint / "seen").read_text()
+    assert seen.startswith(f"1\n{best.seed}\n--text=it's $HOME; `true`\na 1\n")
+
+
+def test_a_function_has_no_command(cli):
+    record("run", [{"y": 1}])
+    assert "ran a function" in cli("best", "run", "-f", "command", code=2).err
+
+
+def test_best_says_that_an_interrupted_search_may_change_its_winner(cli):
+    record("run", [{"y": 1}])
+    assert cli("best", "run").err == ""
+    with ha.Tuner({}, mode="min", max_resource=10, configs=[{"y": 1}, {"y": 0}], directory="run") as tuner:
+        tuner.ask()
+    assert "interrupted" in cli("best", "run").err
