@@ -15,10 +15,10 @@ from statistics import NormalDist
 from brackets.ladder import Ladder
 from brackets.rung import Rung
 
-TOLERATED_UPSETS = 0.27  # beyond this rate, a rung loses more good trials than its savings buy
+TOLERATED_UPSETS = 0.28  # beyond this rate, a rung loses more good trials than its savings buy
 PRIOR_UPSETS = 0.16  # believed with the weight of one trial
-BOLDNESS = 1.7  # the rate is taken as this much surer than its sample says, so that a search commits in time
-HEDGE = 0.15  # of the resource, for the most patient bracket whatever the evidence
+BOLDNESS = 1.5  # the rate is taken as this much surer than its sample says, so that a search commits in time
+HEDGE = 0.12  # of the resource, for the most patient bracket whatever the evidence
 FLOOR = 0.01  # and for every bracket
 
 

@@ -48,7 +48,9 @@ class Retrain:
         if self.seeds is not None:
             top = self.top or DEFAULT_TOP
             return Race(top, top * self.seeds, fixed=True)
-        runs = UNBUDGETED_RUNS if math.isinf(trainings) else int((trainings - self.test_seeds) * RACE_SHARE + 1e-9)
+        spare = trainings - self.test_seeds
+        # A small budget gives up to a third, so that two finalists get two seeds each.
+        runs = UNBUDGETED_RUNS if math.isinf(spare) else int(max(spare * RACE_SHARE, min(spare / 3, 4)) + 1e-9)
         top = self.top or min(max(2, round(runs / RUNS_PER_FINALIST)), MOST_FINALISTS)
         if self.top is None and runs < top:
             return Race(1, 0, fixed=False)

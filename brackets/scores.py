@@ -11,7 +11,7 @@ from brackets.checks import number, whole
 from brackets.runs import Run
 
 STEADY = 0.03
-NOISY = 0.10
+NOISY = 0.12
 
 
 class Score(ABC):
@@ -88,7 +88,7 @@ class TailMean(Score):
     """The default: a steady curve's last value, and the mean of a noisy curve's second half.
 
     Noise is the size of the recent steps that go against the trend, as a share of the curve's whole range.
-    Up to 3% nothing is smoothed, so a curve that only rises or falls has no lag. From 10% the mean takes over.
+    Up to 3% nothing is smoothed, so a curve that only rises or falls has no lag. From 12% the mean takes over.
     """
 
     def of(self, run: Run, sign: int) -> float:

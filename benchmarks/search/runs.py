@@ -32,6 +32,9 @@ def run_hyperasha(
     """Return the regret of one uncached search on `budget` full trainings; 1 if it has no winner."""
     if task.family in RETRAINED:
         tuner_kwargs.setdefault("retrain", ha.Retrain(test_seeds=0))
+    if "bracket" in tuner_kwargs:
+        ladder = ha.Schedule().ladders(task.steps, first_report=1)[: tuner_kwargs.pop("bracket") + 1][-1]
+        tuner_kwargs["schedule"] = ha.Schedule(brackets=[ladder.rungs[0]])
     space = {}
     for parameter in task.space:
         when = dict([parameter.when]) if parameter.when else None

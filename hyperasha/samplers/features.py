@@ -5,7 +5,7 @@ from numbers import Real
 import numpy as np
 
 from hyperasha.parameters import Choice, Parameter
-from hyperasha.samplers.gaussian_process import Array
+from hyperasha.samplers.linear import Array
 from hyperasha.space import Config, Space
 
 MOST_TABULATED = 1024  # a range with more values is treated as continuous

@@ -5,12 +5,10 @@ in log resource. How fast that decays is learnt, so early scores count for as mu
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from hyperasha.samplers.linear import Array, product, whitening
 
 # Log-normal priors, as (median, standard deviation of the log).
 LENGTH_PRIOR = (0.5, 1.4)  # the median grows with the root of the dimension (Hvarfner et al., 2024)
@@ -18,7 +16,7 @@ SIGNAL_PRIOR = (1.0, 0.7)
 NOISE_PRIOR = (0.15, 1.2)
 MEMORY_PRIOR = (6.0, 1.0)  # the distance in log resource over which a score loses its meaning
 LEAST_NOISE = 0.02
-FIT_STEPS = 5
+FIT_STEPS = 6
 
 
 class GaussianProcess:
@@ -58,12 +56,13 @@ class GaussianProcess:
         distances = _distances(points, points)
         slopes = signal * np.exp(-distances - gaps / memory)
         kernel = slopes * (1 + distances)
-        inverse = np.linalg.inv(kernel + (noise + LEAST_NOISE) * np.eye(len(kernel)))
-        weights = inverse @ targets
+        root = whitening(kernel + (noise + LEAST_NOISE) * np.eye(len(kernel)))
+        inverse = product(root.T, root)
+        weights = product(inverse, targets)
         pull = np.outer(weights, weights) - inverse
         slopes *= pull
         kernel *= pull
-        by_column = slopes.sum(axis=1) @ points**2 - ((slopes @ points) * points).sum(axis=0)
+        by_column = (points * (slopes.sum(axis=1)[:, None] * points - product(slopes, points))).sum(axis=0)
         others = [kernel.sum() / 2, noise * np.trace(pull) / 2, (kernel * gaps).sum() / memory / 2]
         likelihood = np.concatenate([np.bincount(self._owners, by_column), others])
         return np.asarray(likelihood - (self._theta - self._prior) / self._prior_spread**2)
@@ -78,22 +77,22 @@ class Posterior:
         self._lengths, self._signal, self._noise = lengths, signal, noise
         self._points = self._scaled(features)
         kernel = signal * _matern(features / lengths, features / lengths) * np.exp(-np.abs(depths[:, None] - depths))
-        whitening = np.linalg.inv(np.linalg.cholesky(kernel + noise * np.eye(len(kernel))))
+        root = whitening(kernel + noise * np.eye(len(kernel)))
         # The factor is triangular, so the rows without a target narrow the spread and leave the mean alone.
         known = len(targets)
         self._targets = np.zeros(len(kernel), dtype=np.float32)
-        self._targets[:known] = whitening[:known, :known] @ targets
-        self._whitening = (whitening * (signal * np.exp(-np.abs(depths)))).T.astype(np.float32)
+        self._targets[:known] = product(root[:known, :known], targets)
+        self._whitening = (root * (signal * np.exp(-np.abs(depths)))).T.astype(np.float32, order="C")
 
     def predict(self, features: Array) -> tuple[Array, Array, Array]:
         """Means, variances, and the loadings that `narrow` needs."""
-        loadings = _matern(self._scaled(features), self._points) @ self._whitening
-        return loadings @ self._targets, self._signal - np.einsum("ij,ij->i", loadings, loadings), loadings
+        loadings = product(_matern(self._scaled(features), self._points), self._whitening)
+        return product(loadings, self._targets), self._signal - np.einsum("ij,ij->i", loadings, loadings), loadings
 
     def narrow(self, features: Array, variances: Array, loadings: Array, chosen: int) -> tuple[Array, Array]:
         """The variances and loadings once one of the rows is sure to be tried."""
         points = self._scaled(features)
-        covariance = self._signal * _matern(points, points[[chosen]])[:, 0] - loadings @ loadings[chosen]
+        covariance = self._signal * _matern(points, points[[chosen]])[:, 0] - product(loadings, loadings[chosen])
         column = covariance / math.sqrt(max(variances[chosen], 0) + self._noise)
         return variances - column**2, np.column_stack([loadings, column])
 
@@ -102,7 +101,7 @@ class Posterior:
 
 
 def _distances(a: Array, b: Array) -> Array:
-    squares = a @ (-2 * b).T + (a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1)
+    squares = product(a, -2 * b.T) + (a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1)
     return np.asarray(np.sqrt(np.maximum(squares, 0, out=squares), out=squares))
 
 

@@ -8,15 +8,16 @@ import numpy as np
 from hyperasha.samplers.base import SearchView
 from hyperasha.samplers.evidence import Evidence
 from hyperasha.samplers.features import Features
-from hyperasha.samplers.gaussian_process import Array, GaussianProcess, Posterior
+from hyperasha.samplers.gaussian_process import GaussianProcess, Posterior
+from hyperasha.samplers.linear import Array
 from hyperasha.samplers.simple import RandomSampler
 from hyperasha.space import Config
 
 WARM_UP = 16
-RANDOM_SHARE = 0.15  # keeps the evidence honest where the model is misled
-PATIENT_RANDOM = 0.45
+RANDOM_SHARE = 0.2  # keeps the evidence honest where the model is misled
+PATIENT_RANDOM = 0.35
 FEWEST_USED = 12
-OPTIMISM = 3.5  # the mean width of the confidence bound, which is drawn afresh for each proposal
+OPTIMISM = 4.0  # the mean width of the confidence bound, which is drawn afresh for each proposal
 CANDIDATES = 120  # of each kind: anywhere, near the best trials, and near the best candidates
 TRIALS_PER_PROPOSAL = 15  # one posterior serves a proposal for this many trials seen
 LARGEST_BATCH = 16
@@ -60,7 +61,7 @@ class ModelSampler:
         points = np.array(list(self._points.values()))
         known = features.of(points)
         if self._evidence.seen >= self._refit_at:
-            self._refit_at = min(1.25 * self._evidence.seen, self._evidence.seen + MODELLED)
+            self._refit_at = min(1.2 * self._evidence.seen, self._evidence.seen + MODELLED)
             process.fit(known, depths, _standardised(merit))
         used = reached >= search.grace_period
         if used.sum() < FEWEST_USED:
