@@ -74,6 +74,7 @@ def searches(task: Task, candidates: int, seed: int) -> dict[str, Any]:
             *given, n_candidates=candidates // 3, min_resources="exhaust", **shared
         ),
         "hyperasha": HyperASHASearchCV(*given, n_candidates=candidates, **shared),
+        "hyperasha, default": HyperASHASearchCV(*given, **shared),
     }
 
 

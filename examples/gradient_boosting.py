@@ -40,7 +40,7 @@ result = ha.tune(
     mode="min",
     max_resource=ROUNDS,
     budget=TRAININGS * ROUNDS,
-    schedule=ha.Schedule(grace_period=10),  # rungs at 10, 30, 90 and 270 rounds
+    schedule=ha.Schedule(grace_period=30),  # rungs at 30, 90 and 270 rounds
     score=ha.Last(),
     n_jobs=-1,
 )

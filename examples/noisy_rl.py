@@ -13,17 +13,17 @@ LENGTH = 6
 
 
 def play(q: np.ndarray, rng: np.random.Generator, epsilon: float = 0, rate: float = 0, gamma: float = 1) -> float:
-    """One episode. The near end pays 1 and the far end 10; one step in five slips the other way."""
-    state = LENGTH // 2
+    """One episode. The near end pays 1 and the far end 10. A step costs 0.1, and one in five slips."""
+    state, total = LENGTH // 2, 0.0
     for _ in range(40):
         action = rng.integers(2) if rng.random() < epsilon else q[state].argmax()
         following = state + (1 if (action == 1) != (rng.random() < 0.2) else -1)
-        reward = {0: 1.0, LENGTH: 10.0}.get(following, 0.0)
+        reward = {0: 1.0, LENGTH: 10.0}.get(following, -0.1)
         q[state, action] += rate * (reward + gamma * q[following].max() - q[state, action])
-        if reward:
-            return reward
-        state = following
-    return 0.0
+        state, total = following, total + reward
+        if state in (0, LENGTH):
+            break
+    return total
 
 
 def objective(trial: ha.Trial) -> None:

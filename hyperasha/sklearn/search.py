@@ -30,7 +30,7 @@ from hyperasha.sklearn.resources import Epochs, EstimatorParameter, Resource, Sa
 from hyperasha.sklearn.stages import stages
 from hyperasha.tuner import Tuner
 
-CANDIDATES = 40
+CANDIDATES = 30
 FINISHERS = 3  # the automatic ladder is as deep as leaves about this many candidates for the full resource
 
 _COUNT = Interval(Integral, 1, None, closed="left")
@@ -49,7 +49,7 @@ class HyperASHASearchCV(BaseSearchCV):  # type: ignore[misc]
         What to tune; it may be a pipeline.
     param_distributions : dict or list of dicts
         Parameter names, each with a list, a distribution, or a `Float`, `Int` or `Choice`.
-    n_candidates, n_iter : int, default 40
+    n_candidates, n_iter : int, default 30
         Two names for the number of candidates. ``n_candidates="exhaust"`` is `max_resources` / `min_resources`.
     resource : str, default "n_samples"
         "n_samples", "partial_fit" (epochs), or a parameter of the estimator such as "n_estimators".

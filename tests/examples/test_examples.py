@@ -12,7 +12,7 @@ SHORT = {
     "ask_tell": {},
     "cluster": {"TRAININGS": 5},
     "demo": {"EPOCHS": 3, "TRAININGS": 12},
-    "gradient_boosting": {"ROUNDS": 30, "TRAININGS": 4},
+    "gradient_boosting": {"ROUNDS": 60, "TRAININGS": 3},
     "late_bloomer": {"SEARCHES": 5},
     "noisy_rl": {"TRAININGS": 15},
     "ppo": {"STEPS": 4096, "TRAININGS": 7},

@@ -239,7 +239,7 @@ def test_failed_candidates_warn_once_get_the_error_score_and_never_win():
 def test_errors_are_raised_on_request_and_when_nothing_works():
     with pytest.raises(ArithmeticError, match="negative quality"):
         HyperASHASearchCV(Spy(), {"quality": [-1, 1]}, error_score="raise").fit(ROWS, y)
-    with pytest.raises(ValueError, match=r"(?s)All the 40 candidates failed.*negative quality"):
+    with pytest.raises(ValueError, match=r"(?s)All the 30 candidates failed.*negative quality"):
         HyperASHASearchCV(Spy(), {"quality": stats.uniform(-2, 1)}).fit(ROWS, y)
 
 
@@ -304,14 +304,14 @@ def test_bad_arguments_are_named(options, message):
 
 def test_an_interrupted_fit_goes_on_from_its_journal_and_other_data_starts_afresh(tmp_path, monkeypatch):
     search = HyperASHASearchCV(Spy(), {"quality": stats.uniform()}, refit=False, directory=tmp_path)
-    monkeypatch.setattr(Spy, "interrupt_at", 40)
+    monkeypatch.setattr(Spy, "interrupt_at", 25)
     with pytest.raises(KeyboardInterrupt):
         search.fit(ROWS, y)
     (folder,) = tmp_path.iterdir()
     begun = [trial.config for trial in ha.load(folder).trials]
     monkeypatch.setattr(Spy, "interrupt_at", None)
     params = search.fit(ROWS, y).cv_results_["params"]
-    assert (len(params), params[: len(begun)]) == (40, begun)
+    assert (len(params), params[: len(begun)]) == (30, begun)
     assert search.best_params_ == max(params, key=lambda p: p["quality"])
     fits = len(Spy.seen)
     assert clone(search).fit(ROWS, y).best_params_ == search.best_params_
