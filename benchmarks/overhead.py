@@ -18,6 +18,7 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -130,6 +131,49 @@ def decisions(scale: float) -> Iterator[Row]:
         if installed(module):
             for size, cost in decision_costs(trials(), [int(size * scale) for size in sizes]):
                 yield f"{name}: report and decision at {size:,} trials", f"{cost:.1f} µs"
+
+
+# A model's suggestion, in a search whose trials are judged at rungs.
+
+SUGGESTED = [f"x{i}" for i in range(8)]
+
+
+def hyperasha_suggestions() -> Iterator[float]:
+    tuner = ha.Tuner({name: ha.Float(0, 1) for name in SUGGESTED}, mode="min", max_resource=9, seed=0)
+    while True:
+        began = time.process_time()
+        job = tuner.ask()
+        yield time.process_time() - began
+        assert job is not None
+        loss, step = sum((x - 0.3) ** 2 for x in job.config.values()), 1
+        while tuner.tell(job, step, loss + 1 / step) is ha.Decision.CONTINUE:
+            step += 1
+
+
+def optuna_suggestions() -> Iterator[float]:
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
+    while True:
+        began = time.process_time()
+        trial = study.ask()
+        point = [trial.suggest_float(name, 0, 1) for name in SUGGESTED]
+        yield time.process_time() - began
+        study.tell(trial, sum((x - 0.3) ** 2 for x in point))
+
+
+def suggestions(scale: float) -> Iterator[Row]:
+    """The mean over the third of the trials before each size, so that the model's refits count."""
+    for name, module, costs, sizes in [
+        ("hyperasha", "hyperasha", hyperasha_suggestions, [100, 1_000, 10_000]),
+        ("Optuna TPE", "optuna", optuna_suggestions, [100, 1_000]),
+    ]:
+        if installed(module):
+            seconds = list(islice(costs(), int(sizes[-1] * scale)))
+            for size in (int(size * scale) for size in sizes):
+                mean = statistics.fmean(seconds[size * 2 // 3 : size])
+                yield f"{name}: suggestion at {size:,} trials", f"{1e3 * mean:.2f} ms"
 
 
 # The share of worker time that goes into training.
@@ -270,7 +314,7 @@ def large(scale: float) -> Iterator[Row]:
 
 
 # Large goes first: on Linux a new process inherits its parent's peak memory.
-PARTS = {"large": large, "starting": starting, "workers": workers, "decisions": decisions}
+PARTS = {"large": large, "starting": starting, "workers": workers, "decisions": decisions, "suggestions": suggestions}
 
 
 def main(arguments: list[str] | None = None) -> None:
