@@ -83,7 +83,7 @@ class Sleepers(Bowl):
     def __init__(self, family: str, number: int) -> None:
         super().__init__(family, number)
         self.band = float(self.rng(-2).uniform(0, 5 / 6))
-        self.weights["x0"] = 0
+        self.optimum["x0"], self.weights["x0"] = self.band + 1 / 12, 0
 
     def sleeps(self, config: Config) -> bool:
         return bool(0 <= config["x0"] - self.band < 1 / 6)
