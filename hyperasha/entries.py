@@ -34,6 +34,11 @@ class Entry(Run):
         """The number of its latest job."""
         return (len(self.times) - 1) // 2
 
+    @property
+    def seconds(self) -> float:
+        """The time of its jobs that have ended."""
+        return sum(end - start for start, end in zip(self.times[::2], self.times[1::2], strict=False))
+
     def paused_by(self, attempt: int) -> bool:
         return self.status is Status.PAUSED and self.attempt == attempt
 
@@ -51,7 +56,7 @@ class Entry(Run):
             self.phase,
             tuple(self.resources),
             tuple(self.values),
-            {self.resources[i]: values for i, values in self.samples.items()},
+            {self.resources[i]: values for i, values in self.samples.items()} if self.samples else {},
             dict(self.metrics),
             tuple(self.judgments.values()),
             tuple(zip(self.times[::2], [*self.times[1::2], now], strict=False)),

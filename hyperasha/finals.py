@@ -12,7 +12,7 @@ from hyperasha.seeds import Seeds
 
 def finalists(history: History, top: int) -> list[int]:
     """The best `top` trials. Where there is a contest, the winner of an earlier retraining defends its title."""
-    ids = [entry.id for entry in history.ranked(history.trials)[:top]]
+    ids = [entry.id for entry in history.ranked(history.trials, top)]
     holder = history.finals.ranking[0] if history.finals and history.finals.ranking else history.titleholder
     return ids if holder is None or holder in ids or top == 1 else [*ids[: top - 1], holder]
 
@@ -36,24 +36,24 @@ def ranking_so_far(finals: Finals, sign: int) -> list[int]:
     return [ids[i] for i in sorted(order, key=lambda i: wanted[i] < heat)]
 
 
-def next_run(history: History, finals: Finals, time: float, affords: Callable[[int], bool]) -> Entry | None:
+def next_run(history: History, finals: Finals, time: float, affords: Callable[[Phase], bool]) -> Entry | None:
     """Start the next retraining or test run, if one can start now.
 
-    `affords(n)` says whether the budget has room for one more run and `n` after it. It fails only where
-    reports land past `max_resource`, and then the race ends early, so that the test seeds are saved.
+    `affords` says whether the limits have room for one more run. If not, the race ends early, so that the
+    test seeds are saved.
     """
     if finals.ranking is None:
         table, ids = losses(finals, history.sign), list(finals.runs)
         wanted = finals.race.wanted(table)
         # Seed by seed, so that an interrupted retraining still compares like with like.
         short = [trial for trial, count in zip(ids, wanted, strict=True) if len(finals.runs[trial]) < count]
-        if short and affords(finals.test_seeds):
+        if short and affords(Phase.RETRAIN):
             trial = min(short, key=lambda trial: len(finals.runs[trial]))
             return _start(history, finals, trial, Phase.RETRAIN, len(finals.runs[trial]), time)
         if any(len(own) < len(runs) for own, runs in zip(table, finals.runs.values(), strict=True)):
             return None
         history.rank_finals(finals, ranking_so_far(finals, history.sign) if short else [ids[i] for i in ranking(table)])
-    if finals.ranking and len(finals.tests) < finals.test_seeds and affords(0):
+    if finals.ranking and len(finals.tests) < finals.test_seeds and affords(Phase.TEST):
         return _start(history, finals, finals.ranking[0], Phase.TEST, len(finals.tests), time)
     return None
 

@@ -3,6 +3,7 @@
 A live search and a loaded one go through the same methods: `replay` calls them with no journal attached.
 """
 
+import heapq
 import math
 from array import array
 from collections import Counter
@@ -245,12 +246,12 @@ class History:
         score = (self.score or Last()).of(entry, self.sign)
         return score if math.isfinite(score) else None
 
-    def ranked(self, entries: Iterable[Entry]) -> list[Entry]:
+    def ranked(self, entries: Iterable[Entry], most: int | None = None) -> list[Entry]:
         """The runs that have a score, best first: completed ones, then by resource reached, then by score."""
-        keys = {entry: key for entry in entries if (key := self.rank_key(entry))}
-        return sorted(keys, key=keys.__getitem__)
+        keys = filter(None, map(self._rank_key, entries))
+        return [self.entries[key[-1]] for key in (sorted(keys) if most is None else heapq.nsmallest(most, keys))]
 
-    def rank_key(self, entry: Entry) -> tuple[float, float, int] | None:
+    def _rank_key(self, entry: Entry) -> tuple[float, float, int] | None:
         """What `ranked` sorts by, or None for a run without a score."""
         if (score := self.score_of(entry)) is None:
             return None

@@ -1,9 +1,11 @@
 """The search phase: joins the stream of configurations to the bracket manager."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Container
 
 from brackets import Schedule, Status
+from brackets.ladder import REACH
 from brackets.manager import BracketManager
 from brackets.sync import SyncManager
 from hyperasha.entries import Entry
@@ -73,6 +75,19 @@ class Search:
         self.manager.judge(entry, score, resumable)
         if entry.status is Status.PAUSED:
             entry.start = entry.resource if resumable else 0
+
+    def judged_again(self, entry: Entry, resumable: bool) -> bool:
+        """If an unopposed trial is between rungs, judge it again and say so.
+
+        That needs no new score, which may cost a pass over the whole curve at every report.
+        """
+        if entry.due or not entry.judgments or entry.score is None:
+            return False
+        rungs = self._history.ladders[entry.bracket].rungs
+        if entry.resource >= rungs[bisect_right(rungs, max(entry.judgments))] * REACH:
+            return False
+        self.judge(entry, entry.score, resumable)
+        return True
 
     def _new_trial(self, time: float) -> Entry | None:
         history, manager, view = self._history, self.manager, self._source.view

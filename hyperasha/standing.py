@@ -14,17 +14,17 @@ class Scoreboard:
 
     def __init__(self, history: History) -> None:
         self._history = history
-        self._leader: Entry | None = None
+        self.leader: Entry | None = None
         self._find_leader()
 
     def note(self, entry: Entry) -> None:
         """Take note of a trial of the search that has left its worker."""
-        leader = self._leader
+        leader = self.leader
         if entry is leader:
             if entry.status is Status.FAILED:
                 self._find_leader()
         elif not leader or entry.status is Status.COMPLETED or leader.status is not Status.COMPLETED:
-            self._leader = next(iter(self._history.ranked([entry, leader or entry])), None)
+            self.leader = next(iter(self._history.ranked([entry, leader or entry])), None)
 
     def standing(self, running: Collection[Entry], manager: BracketManager | None) -> Standing:
         """The search as it stands, with these runs on workers."""
@@ -33,7 +33,7 @@ class Scoreboard:
         if finals and finals.ranking:
             leaders = [history.entries[finals.ranking[0]]]
         else:
-            leaders = history.ranked([self._leader, *searching] if self._leader else searching)
+            leaders = history.ranked([self.leader, *searching] if self.leader else searching)
         brackets = []
         if manager:
             for i, ladder in enumerate(history.ladders):
@@ -52,4 +52,4 @@ class Scoreboard:
         )
 
     def _find_leader(self) -> None:
-        self._leader = next(iter(self._history.ranked(self._history.trials)), None)
+        self.leader = next(iter(self._history.ranked(self._history.trials, 1)), None)

@@ -125,6 +125,7 @@ class Tuner:
         self._running: dict[int, Entry] = {}
         self._ready: deque[Job] = deque()
         self._scoreboard = Scoreboard(history)
+        self._plan.note(None, self._scoreboard.leader)
         # A budget below one training ends its only trial between two rungs.
         self._cap = limits.budget * REACH if limits.budget and limits.budget < self.max_resource * REACH else math.inf
         current = history.finals.entries if history.finals else history.trials
@@ -167,7 +168,11 @@ class Tuner:
             race = None if self._running else self._plan.final_race()
             if race and self._limits.retrain and (shortlist := finals.finalists(history, race.top)):
                 history.open_finals(shortlist, race, self._limits.retrain.test_seeds)
-        run = finals.next_run(history, history.finals, now, self._affords) if history.finals else None
+        if not (stage := history.finals):
+            return None
+        run = finals.next_run(
+            history, stage, now, lambda phase: self._plan.affords(stage, phase, self._running.values(), now)
+        )
         return self._job(run, 0) if run else None
 
     def _closing(self, search: Search, now: float) -> bool:
@@ -176,13 +181,6 @@ class Tuner:
         if not self.timeout or not history.used:
             return self._plan.closing(now)
         return self._plan.closing(now + search.manager.backlog * history.busy / history.used / self._plan.workers)
-
-    def _affords(self, later: int) -> bool:
-        """Whether the budget has room for one more retraining run now, and for `later` ones after it."""
-        history, running = self._history, self._running.values()
-        needed = self.max_resource + sum(self.max_resource - e.resource for e in running) + later * self._plan.price
-        limit = (self._limits.budget or math.inf) + history.overdraft(busy=len(running) + 1)
-        return (history.used + needed) * REACH <= limit
 
     def _job(self, entry: Entry, start: float) -> Job:
         bracket: int | None = None
@@ -283,6 +281,10 @@ class Tuner:
         return entry if entry and entry.attempt == job.attempt else None
 
     def _judge(self, entry: Entry, resumable: bool) -> None:
+        if self._search and entry.resource < self._cap and self._search.judged_again(entry, resumable):
+            if entry.status is not Status.RUNNING:
+                self._scored(entry)
+            return
         if (score := self._scored(entry)) is None:
             return
         if self._search and entry.phase is Phase.SEARCH:
@@ -328,8 +330,8 @@ class Tuner:
         self._breaker.note(entry)
         if entry.phase is Phase.SEARCH:
             self._scoreboard.note(entry)
-        if entry.resource > self._plan.price:
-            self._plan.price = entry.resource
+        self._plan.note(entry, self._scoreboard.leader)
+        if self._limits.retrain:
             self._share_budget()
 
     def _share_budget(self) -> None:
@@ -355,7 +357,7 @@ class Tuner:
         Paused trials beyond that, the furthest from promotion, are stopped.
         """
         history = self._history
-        kept = {entry.id for entry in history.ranked(history.trials)[:KEPT_LEADERS]}
+        kept = {entry.id for entry in history.ranked(history.trials, KEPT_LEADERS)}
         if history.finals:
             kept |= {*history.finals.runs, *(run.id for run in history.finals.entries)}
         if history.titleholder is not None:

@@ -169,3 +169,29 @@ def test_a_mistaken_call_to_retrain_leaves_the_earlier_retraining_in_place(mista
     with pytest.raises((TypeError, ValueError), match=next(iter(mistake))):
         result.retrain(**{"objective": objective} | mistake)
     assert essence(ha.load(tmp_path)) == essence(result)
+
+
+@pytest.mark.parametrize("workers", [1, 2, 4])
+@pytest.mark.parametrize("budget", [156, 163, 170, 200, 301])
+def test_no_retraining_run_is_dropped_where_reports_land_past_max_resource(budget, workers):
+    tuner = make(max_resource=10, budget=budget, retrain=ha.Retrain(3, 3))
+    result = play(tuner, noisy, steps=[4, 8, 12], workers=workers).result
+    assert {len(f.runs) for f in result.finalists} == {3}
+    assert result.estimate.seeds == 3
+    assert result.used <= budget + 4 * workers
+
+
+@pytest.mark.parametrize("workers", [1, 4, 32])
+@pytest.mark.parametrize("slowness", [0, 10], ids=["equally fast", "the best are the slowest"])
+def test_a_timeout_alone_ends_with_an_estimate_in_time(slowness, workers):
+    clock = ha.VirtualClock()
+    run = ha.simulate(
+        make(max_resource=9, timeout=900, retrain=ha.Retrain(), clock=clock),
+        lambda job: [noisy(job, step) for step in range(1, 10)],
+        steps=9,
+        workers=workers,
+        step_time=lambda job: 1 + slowness * (1 - job.config["x"]) ** 2 / 2 if slowness else 5,
+        clock=clock,
+    )
+    assert run.wall_time <= 900
+    assert run.result.estimate.seeds == 3

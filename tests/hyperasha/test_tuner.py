@@ -297,3 +297,12 @@ def test_importing_names_a_module_of_the_users_that_shadows_brackets(path, tmp_p
     (tmp_path / path).write_text("raise SystemExit('it was run')")
     run = subprocess.run([sys.executable, "-c", "import hyperasha"], cwd=tmp_path, capture_output=True, text=True)
     assert f"{path} shadows the `brackets` package" in run.stderr
+
+
+def test_an_unopposed_trial_is_scored_at_its_rungs_and_not_at_every_report():
+    lengths = []
+    tuner = make(max_resource=90, schedule=ha.Schedule(10, brackets=1), score=lambda v: lengths.append(len(v)) or v[-1])
+    job = tuner.ask()
+    for step in range(1, 91):
+        tuner.tell(job, step, 1 / step)
+    assert lengths == [10, 30, 90]
