@@ -6,11 +6,11 @@ import os
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import chain, repeat
+from operator import itemgetter
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from hyperasha.posix import lock
 
@@ -22,7 +22,7 @@ Event = dict[str, Any]
 _SUFFIX = b',"crc":"%08x"}'
 _SUFFIX_LENGTH = len(_SUFFIX % 0)
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
-_NEWLINE = ord("\n")
+_body, _ending = itemgetter(slice(-_SUFFIX_LENGTH - 1)), itemgetter(slice(-_SUFFIX_LENGTH - 1, None))
 _NONSENSE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
@@ -37,40 +37,52 @@ class FolderInUse(RuntimeError):
 def read(directory: Path, apply: Callable[[Event], None]) -> int:
     """Feed each event to `apply`, and return the length of the file without a torn last line."""
     path = directory / FILE_NAME
-    length = 0
+    length = number = 0
     with path.open("rb") as file, collector_paused():
-        for number, (line, event) in enumerate(chain.from_iterable(_batches(file)), 1):
-            text = line.rstrip()
-            if text[-_SUFFIX_LENGTH:] == _SUFFIX % zlib.crc32(text[:-_SUFFIX_LENGTH]):
-                try:
-                    apply(event or json.loads(text))
-                except JournalError:
-                    raise
-                except _NONSENSE as error:
-                    raise JournalError(f"{path}, line {number}, is not a valid event: {error!r}") from error
-            elif text:
-                file.seek(length + len(line))
-                # Without a newline, a writer may be adding the rest of this line right now.
-                if line.endswith(b"\n") and (file.read(4096).strip() or number == 1):
-                    raise JournalError(
-                        f"{path}, line {number}, is damaged: its checksum doesn't match. Restore the file "
-                        f"from a copy, or keep only its first {number - 1} lines to go on from there."
-                    )
-                break
-            length += len(line)
-            if line[-1] != _NEWLINE:
-                break
+        try:
+            while lines := file.readlines(2**16):
+                if events := _sound_events(lines):
+                    for event in events:
+                        number += 1
+                        apply(event)
+                    length += sum(map(len, lines))
+                    continue
+                for line in lines:
+                    number, text, whole = number + 1, line.rstrip(), line.endswith(b"\n")
+                    if _sound([text + b"\n"]):
+                        apply(json.loads(text))
+                    elif text:
+                        file.seek(length + len(line))
+                        # Without a newline, a writer may be adding the rest of this line right now.
+                        if whole and (file.read(4096).strip() or number == 1):
+                            raise JournalError(
+                                f"{path}, line {number}, is damaged: its checksum doesn't match. Restore the file "
+                                f"from a copy, or keep only its first {number - 1} lines to go on from there."
+                            )
+                        return length
+                    length += len(line)
+                    if not whole:
+                        return length
+        except JournalError:
+            raise
+        except _NONSENSE as error:
+            raise JournalError(f"{path}, line {number}, is not a valid event: {error!r}") from error
     return length
 
 
-def _batches(file: IO[bytes]) -> Iterator[Iterable[tuple[bytes, Event | None]]]:
-    """Lines with their events, parsed many at once, which is twice as fast. None: parse it alone."""
-    while lines := file.readlines(2**16):
-        try:
-            events = json.loads(b"[%b]" % b",".join(lines))
-        except _NONSENSE:
-            events = []
-        yield zip(lines, events if len(events) == len(lines) else repeat(None), strict=False)
+def _sound(lines: list[bytes]) -> bool:
+    """Whether every line ends with its checksum and a newline."""
+    checksums = tuple(map(zlib.crc32, map(_body, lines)))
+    return b"".join(map(_ending, lines)) == (_SUFFIX + b"\n") * len(lines) % checksums
+
+
+def _sound_events(lines: list[bytes]) -> list[Event]:
+    """Check and parse many lines at once, which is twice as fast. If any needs a closer look, give none."""
+    try:
+        events = json.loads(b"[%b]" % b",".join(lines)) if _sound(lines) else []
+    except _NONSENSE:
+        return []
+    return events if len(events) == len(lines) else []
 
 
 @contextmanager

@@ -89,7 +89,7 @@ class _Replay:
         history, seed, time = self._history, _typed(int, event["seed"]), _finite(event["time"])
         if event["trial"] != len(history.entries):
             raise ValueError(f"trial {len(history.entries)} must come next")
-        if event["phase"] == Phase.SEARCH:
+        if event["phase"] == "search":
             config, bracket = _typed(dict, history.codec.decode(event["config"])), _typed(int, event["bracket"])
             if not 0 <= bracket < len(history.ladders):
                 raise ValueError(f"there is no bracket {bracket}")
@@ -124,9 +124,9 @@ class _Replay:
             raise ValueError(f"trial {entry.id} has already failed")
         entry.status = _STATUSES[event["status"]]
         entry.score = None if event["score"] is None else _finite(event["score"])
-        if entry.status is Status.PAUSED:
+        if event["status"] == "paused":
             entry.start = _finite(event["start"])
-        elif entry.status is Status.FAILED:
+        elif event["status"] == "failed":
             failure = event["failure"]
             message, traceback = _typed(str, failure["message"]), _typed(str, failure["traceback"])
             entry.score, entry.failure = None, Failure(FailureKind(failure["kind"]), message, traceback)
