@@ -137,8 +137,22 @@ def choose_display(tuner: Tuner, progress: bool, live: bool) -> Display:
     """Return the display that suits stderr. Without `live`, the objective shares the terminal."""
     if not progress:
         return Display(tuner)
+    _say_if_resumed(tuner)
     terminal = sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
     return (LiveDisplay if live and terminal else PlainDisplay)(tuner)
+
+
+def _say_if_resumed(tuner: Tuner) -> None:
+    """A changed objective can't be detected, so an old result must not pass for a new one."""
+    standing = tuner.standing()
+    if not standing.trials or not standing.brackets or tuner.directory is None:
+        return
+    search = f"the search of {standing.trials:,} trials in {str(tuner.directory)!r}"
+    if tuner.finished:
+        advice = "Raise a limit to go on, or use a new directory if the objective has changed."
+        _print(f"hyperasha: {search} has already ended, so nothing is trained. {advice}")
+    else:
+        _print(f"hyperasha: resuming {search}")
 
 
 def _print(line: str) -> None:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from brackets.checks import one_of
 from hyperasha.codec import name_of
+from hyperasha.extras import needs
 from hyperasha.records import Estimate, TrialRecord
 
 if TYPE_CHECKING:
@@ -29,10 +30,8 @@ _STANDARD = {"Infinity": "1e999", "NaN": "null"}  # every JSON parser reads 1e99
 
 def to_pandas(result: "Result", table: str = "trials") -> "pandas.DataFrame":
     """One of the tables "trials", "reports", "retraining" and "rungs" as a DataFrame."""
-    try:
+    with needs("pandas"):
         import pandas
-    except ImportError as error:
-        raise ImportError('to_pandas needs the pandas extra: pip install ".[pandas]" in a clone') from error
     columns, rows = _table(result, table)
     return pandas.DataFrame(rows, columns=columns)
 
@@ -132,7 +131,7 @@ def _in_full(run: TrialRecord) -> Row:
 
 def _flat(run: TrialRecord) -> Row:
     row = _in_brief(run)
-    row["seconds"] = round(sum(end - start for start, end in run.spans), 4)
+    row["seconds"] = round(run.seconds, 4)
     row["failure"], row["message"] = (str(run.failure.kind), run.failure.message) if run.failure else (None, None)
     for name, value in run.config.items():
         row[f"config.{name}"] = value

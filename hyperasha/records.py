@@ -114,6 +114,11 @@ class TrialRecord:
         return list(zip(self.resources, self.values, strict=True))
 
     @property
+    def seconds(self) -> float:
+        """How long it held a worker."""
+        return sum(end - start for start, end in self.spans)
+
+    @property
     def checkpoint(self) -> Path | None:
         """The folder of its latest checkpoint, if one is kept."""
         from hyperasha.checkpoints import latest

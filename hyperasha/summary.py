@@ -132,7 +132,15 @@ def totals(result: "Result") -> list[str]:
 
 def _rung_tables(result: "Result") -> list[str]:
     rows = [
-        (r.bracket, number(r.resource), r.records, number(r.cutoff), r.promoted, r.paused, r.stopped)
+        (
+            r.bracket,
+            number(r.resource),
+            r.records,
+            number(r.cutoff if r.records else None),
+            r.promoted,
+            r.paused,
+            r.stopped,
+        )
         for r in result.rungs()
     ]
     header = ["bracket", "resource", "records", "cutoff", "promoted", "paused", "stopped"]

@@ -26,13 +26,16 @@ def findings(facts: Facts) -> Iterator[Finding]:
         yield from _gaps(facts, float(noise))
     elif facts.completed and not facts.running and not seeded:
         seeds = "one retraining seed" if finalists and finalists[0].runs else "one seed"
+        advice = "If training is random, call result.retrain(objective) or search with retrain=Retrain()."
+        if finalists:
+            advice = "If training is random, call result.retrain(objective) for more seeds, or raise the limits."
         yield Finding(
             "single_seed",
             Severity.INFO,
             f"The winner was chosen on {seeds}, so its luck can't be told from its merit.",
             {"trial": facts.completed[0].id},
             "retrain",
-            "If training is random, call result.retrain(objective) or search with retrain=Retrain().",
+            advice,
         )
 
 

@@ -10,12 +10,47 @@ from hyperasha.records import Phase
 from hyperasha.summary import number
 
 LOW_UTILISATION = 0.5
+FEW_TRAININGS = 3
+SHORT, LONG = 0.75, 2  # of max_resource; a last report may land up to one step past it
 BRIEF = 10  # seconds; a search shorter than this is mostly start-up
 
 
 def findings(facts: Facts) -> Iterator[Finding]:
+    yield from _units(facts)
+    yield from _small_budget(facts)
     yield from _saving(facts)
     yield from _utilisation(facts)
+
+
+def _units(facts: Facts) -> Iterator[Finding]:
+    if not facts.completed or facts.running:
+        return
+    end = facts.result.max_resource
+    furthest = max(trial.resource for trial in facts.trials)
+    counting = all(trial.values[0] in (0, 1) and trial.resources[0] % 1 for trial in facts.trials if trial.values)
+    if SHORT * end <= furthest <= LONG * end and not (counting and isinstance(end, int) and len(facts.completed) > 1):
+        return
+    message = f"The furthest trial ended at resource {number(furthest)}, though max_resource={number(end)}."
+    advice = "Unless trials stop early by themselves, set max_resource in the unit that the objective reports."
+    if counting:
+        message = "Every trial's first report has a fractional resource and a value of 0 or 1."
+        advice = "The order is trial.report(resource, value): check that the two are not swapped."
+    evidence = {"furthest": furthest, "max_resource": end}
+    yield Finding("resource_mismatch", Severity.WARNING, message, evidence, "max_resource", advice)
+
+
+def _small_budget(facts: Facts) -> Iterator[Finding]:
+    settings, end = facts.result.settings, facts.result.max_resource
+    budget = settings.get("budget")
+    if budget and budget < FEW_TRAININGS * end and not settings["n_trials"] and not facts.running:
+        yield Finding(
+            "small_budget",
+            Severity.WARNING,
+            f"budget counts resource, not trials: {number(budget)} is {budget / end:.2g} full trainings.",
+            {"budget": budget, "trainings": budget / end},
+            "budget",
+            f"For twenty trainings use budget={20 * end:.10g}, or give n_trials.",
+        )
 
 
 def _saving(facts: Facts) -> Iterator[Finding]:

@@ -113,6 +113,8 @@ def finalists(facts: Facts) -> list[Panel]:
     # Two seeds give an interval that dwarfs everything else.
     scores = [score or 0 for _, score, _ in seeds]
     if scores and 0 < (spread := max(scores) - min(scores)) < 1e300:
+        if (estimate := result.estimate) and estimate.seeds > 2:
+            scores += [estimate.low, estimate.high]
         yaxis["range"] = [min(scores) - spread / 2, max(scores) + spread / 2]
     return [Panel("", [dots("one seed", seeds, MUTED, opacity=0.6), *intervals], xaxis | {"showgrid": False}, yaxis)]
 

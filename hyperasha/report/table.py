@@ -22,7 +22,7 @@ def table(facts: Facts) -> Data:
             status = f"failed: {failure.kind}"
             told = [failure.message[:500], *failure.traceback.splitlines()[-TRACEBACK_LINES:]]
             failure_of[trial.id] = failures.setdefault("\n".join(printable(line[:500]) for line in told), len(failures))
-        seconds = round(sum(end - start for start, end in trial.spans), 3)
+        seconds = round(trial.seconds, 3)
         place = None if trial.score is None else rank
         config = [_cell(builtin(trial.config[name])) if name in trial.config else None for name in names]
         rows.append([place, trial.id, status, trial.score, trial.resource, trial.bracket, seconds, trial.seed, *config])

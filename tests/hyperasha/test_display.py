@@ -63,3 +63,14 @@ def test_progress_false_is_silent(search, capsys):
     shown.update()
     shown.close()
     assert capsys.readouterr() == ("", "")
+
+
+def test_a_repeated_call_says_that_it_resumes_or_that_nothing_is_trained(tmp_path, capsys):
+    def call(n_trials):
+        options = {"mode": "min", "max_resource": 1, "pool": ha.InlinePool(), "directory": tmp_path}
+        ha.tune(lambda trial: 1, {"x": ha.Float(0, 1)}, n_trials=n_trials, **options)
+        return capsys.readouterr().err
+
+    assert "the search of" not in call(2)
+    assert "nothing is trained" in call(2)
+    assert "resuming the search of 2 trials" in call(3)

@@ -2,6 +2,7 @@ import pytest
 
 import hyperasha as ha
 from tests.support.problems import found, healthy, warned
+from tests.support.searches import make, play
 
 
 def test_the_saving_is_against_training_every_trial_in_full_and_leaves_retraining_out():
@@ -33,3 +34,26 @@ def test_more_workers_than_work_is_blamed_on_their_number():
 def test_resuming_with_more_workers_does_not_make_the_first_part_look_idle(tmp_path):
     healthy(directory=tmp_path, workers=1, budget=1000, resumable=False)
     assert "utilisation" not in warned(healthy(directory=tmp_path, workers=8, budget=2500, resumable=False))
+
+
+def warnings_of(steps=None, **settings):
+    result = play(make(**{"budget": 540} | settings), steps=steps).result
+    return {finding.code for finding in result.diagnose().important} & {"resource_mismatch", "small_budget"}
+
+
+def test_reports_in_another_unit_than_max_resource_get_a_warning():
+    assert warnings_of() == set()
+    assert warnings_of(range(1, 11)) == warnings_of([1000, 2000]) == {"resource_mismatch"}
+
+
+def test_a_budget_that_was_meant_as_a_number_of_trials_gets_a_warning():
+    assert warnings_of(budget=50) == {"small_budget"}
+
+
+def test_swapped_arguments_get_a_warning_that_names_the_order():
+    tuner = make(n_trials=5)
+    while job := tuner.ask():
+        for epoch in range(1, 28):
+            tuner.tell(job, 0.5 + job.config["x"] / epoch, epoch)
+        tuner.done(job)
+    assert "report(resource, value)" in str(tuner.result())
