@@ -5,6 +5,7 @@ import statistics
 import pytest
 
 import hyperasha as ha
+from benchmarks.coverage import estimation_errors
 from tests.support.searches import RAISE, essence, make, noise, noisy, play
 
 QUIET = {"pool": ha.InlinePool(), "progress": False}
@@ -18,21 +19,6 @@ def objective(trial):
 def searched(value=noisy, workers=3, **settings):
     with make(**{"max_resource": 9} | settings) as tuner:
         return play(tuner, value, workers=workers).result
-
-
-def estimation_errors(searches):
-    """Each search's estimate, less its winner's true score, with seed noise as large as the configurations' spread."""
-    for seed in range(searches):
-        result = searched(
-            lambda job, step: job.config["x"] + 1 / step + noise(job.seed) / 12**0.5,
-            max_resource=3,
-            budget=75,
-            score=None,
-            retrain=ha.Retrain(),
-            seed=seed,
-        )
-        truth, estimate = result.best.config["x"] + 1 / 3, result.estimate
-        yield estimate.low - truth, estimate.mean - truth, estimate.high - truth
 
 
 def test_the_interval_covers_the_true_score_and_the_estimate_has_no_bias():
