@@ -77,6 +77,7 @@ class Finals:
     runs: dict[int, list[Entry]]  # by finalist
     tests: list[Entry] = field(default_factory=list)
     ranking: list[int] | None = None
+    heat: dict[int, int] = field(default_factory=dict)  # how many runs each finalist should have by its end
 
     @property
     def entries(self) -> list[Entry]:

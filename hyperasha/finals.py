@@ -43,19 +43,25 @@ def next_run(history: History, finals: Finals, time: float, affords: Callable[[P
     test seeds are saved.
     """
     if finals.ranking is None:
-        table, ids = losses(finals, history.sign), list(finals.runs)
-        wanted = finals.race.wanted(table)
+        if not (short := _short(finals)):  # a heat's size can't change before all its runs have started
+            finals.heat = dict(zip(finals.runs, finals.race.wanted(losses(finals, history.sign)), strict=True))
+            short = _short(finals)
         # Seed by seed, so that an interrupted retraining still compares like with like.
-        short = [trial for trial, count in zip(ids, wanted, strict=True) if len(finals.runs[trial]) < count]
         if short and affords(Phase.RETRAIN):
             trial = min(short, key=lambda trial: len(finals.runs[trial]))
             return _start(history, finals, trial, Phase.RETRAIN, len(finals.runs[trial]), time)
+        table, ids = losses(finals, history.sign), list(finals.runs)
         if any(len(own) < len(runs) for own, runs in zip(table, finals.runs.values(), strict=True)):
             return None
         history.rank_finals(finals, ranking_so_far(finals, history.sign) if short else [ids[i] for i in ranking(table)])
     if finals.ranking and len(finals.tests) < finals.test_seeds and affords(Phase.TEST):
         return _start(history, finals, finals.ranking[0], Phase.TEST, len(finals.tests), time)
     return None
+
+
+def _short(finals: Finals) -> list[int]:
+    """The finalists that have runs to start in this heat."""
+    return [trial for trial, count in finals.heat.items() if len(finals.runs[trial]) < count]
 
 
 def _start(history: History, finals: Finals, trial: int, phase: Phase, index: int, time: float) -> Entry:

@@ -15,6 +15,8 @@ from brackets.checks import number, positive, whole
 
 When = Mapping[str, Any] | None
 
+LARGEST = 1e300  # samplers work in floats
+
 
 class Parameter(ABC):
     """One dimension of a search space."""
@@ -57,6 +59,8 @@ class _Range(Parameter):
             raise ValueError(f"low must be at most high, got low={self.low} and high={self.high}")
         if self.high - self.low == math.inf:
             raise ValueError(f"high - low must be a finite number, got low={self.low} and high={self.high}")
+        if self.step and (self.high - self.low) / self.step > LARGEST:
+            raise ValueError(f"step must give at most {LARGEST} values from low to high, got {self.step}")
         if self.log not in (True, False):
             raise TypeError(f"log must be True or False, got {self.log!r}")
         if self.log and self.low <= 0:
@@ -93,7 +97,8 @@ class _Range(Parameter):
         return min(max(value, self.low), self.high)
 
     def locate(self, value: Any) -> float:
-        if isinstance(value, bool) or not isinstance(value, Real) or not self.low <= float(value) <= self.high:
+        exact = value if isinstance(value, int) else float(value) if isinstance(value, Real) else math.nan
+        if isinstance(value, bool) or not self.low <= exact <= self.high:
             raise ValueError(f"must be a number from {self.low} to {self.high}, got {value!r}")
         low, high = self._ends
         return ((math.log(value) if self.log else float(value)) - low) / (high - low) if high > low else 0.5
@@ -130,6 +135,8 @@ class Int(_Range):
         object.__setattr__(self, "low", whole("low", self.low, None))
         object.__setattr__(self, "high", whole("high", self.high, None))
         object.__setattr__(self, "step", whole("step", 1 if self.step is None else self.step, 1))
+        if max(abs(self.low), abs(self.high)) > LARGEST:
+            raise ValueError(f"low and high must be within ±{LARGEST}, got low={self.low} and high={self.high}")
         super().__post_init__()
 
     def nth(self, index: int) -> int:

@@ -100,17 +100,22 @@ class Space:
 
     def grid(self) -> Iterator[Config]:
         """Every configuration of a finite space, allowed or not."""
-        return self._extend({}, list(self.params))
+        names = list(self.params)
+        # A stack and no recursion, which a thousand parameters would exhaust.
+        stack: list[Iterator[Config]] = [iter([{}])]
+        while stack:
+            if (config := next(stack[-1], None)) is None:
+                stack.pop()
+            elif len(stack) > len(names):
+                yield config
+            else:
+                stack.append(self._extended(config, names[len(stack) - 1]))
 
-    def _extend(self, config: Config, names: list[str]) -> Iterator[Config]:
-        if not names:
-            yield config
-        elif not self.active(names[0], config):
-            yield from self._extend(config, names[1:])
-        else:
-            param = self.params[names[0]]
-            for index in range(param.count or 0):
-                yield from self._extend({**config, names[0]: param.nth(index)}, names[1:])
+    def _extended(self, config: Config, name: str) -> Iterator[Config]:
+        if not self.active(name, config):
+            return iter([config])
+        param = self.params[name]
+        return ({**config, name: param.nth(index)} for index in range(param.count or 0))
 
     def describe(self) -> dict[str, dict[str, Any]]:
         """Each parameter's settings, for the journal."""

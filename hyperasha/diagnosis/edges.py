@@ -1,6 +1,7 @@
 """A winner at the edge of its range, beyond which better values may lie."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,8 @@ def findings(facts: Facts) -> Iterator[Finding]:
     row_of = {trial.id: row for row, trial in enumerate(facts.trials)}
     rows = np.array([row_of[trial.id] for trial in facts.ranked])
     by_chance = []
+    # Parameters that are present in the same trials share this work, or its cost would be quadratic in them.
+    distances = cache(lambda sample: _distances(facts.axes, np.array(sample)))
     for axis in facts.axes:
         values = axis.values[rows]  # best first
         if not axis.ends or (axis.grid or 3) < 3 or np.isnan(values[0]):
@@ -34,7 +37,8 @@ def findings(facts: Facts) -> Iterator[Finding]:
             continue
         evidence = {"parameter": axis.name, "value": values[0], "side": side, "bound": bound}
         # With ten parameters, one winner in two is at some edge by chance. A warning needs the others to agree.
-        pull = _pull(facts.axes, axis, rows[~np.isnan(values)]) if np.median(distance[:3]) <= NEAR else 0
+        sample = tuple(evenly(rows[~np.isnan(values)].tolist(), SAMPLE))
+        pull = _pull(distances(sample), axis.name, sample) if np.median(distance[:3]) <= NEAR else 0
         if not pull > CLEAR_PULL:
             by_chance.append(evidence)
             continue
@@ -63,23 +67,26 @@ def _places(axis: Axis, ends: tuple[float, float], values: Array) -> Array:
     return np.asarray((scaled[2:] - scaled[0]) / (scaled[1] - scaled[0]))
 
 
-def _pull(axes: list[Axis], axis: Axis, rows: NDArray[np.int_]) -> float:
+def _distances(axes: list[Axis], rows: NDArray[np.int_]) -> dict[str, Array]:
+    """The ranks of these trials' distances from the first along each parameter, the weightiest parameter first."""
+    found = {}
+    for axis in axes:
+        values = np.log(axis.values[rows]) if axis.log else axis.values[rows]
+        apart = values != values[0] if axis.labels else np.abs(values - values[0])
+        found[axis.name] = ranks(np.nan_to_num(apart, nan=np.inf))
+    return dict(sorted(found.items(), key=lambda item: -rank_correlation(item[1], np.arange(len(rows)))))
+
+
+def _pull(distances: dict[str, Array], name: str, rows: tuple[int, ...]) -> float:
     """How clearly trials rank better near the winner's value of one parameter, as a t statistic.
 
     A sampler that has converged puts its best trials near the winner in every parameter, also in those that
     don't matter. So the regression controls for the time of starting, and for the weightiest other parameters.
     """
-    rows = np.array(evenly(rows.tolist(), SAMPLE))
     order = np.arange(len(rows), dtype=float)
-
-    def distance(of: Axis) -> Array:
-        values = np.log(of.values[rows]) if of.log else of.values[rows]
-        apart = values != values[0] if of.labels else np.abs(values - values[0])
-        return ranks(np.nan_to_num(apart, nan=np.inf))
-
-    others = sorted((distance(of) for of in axes if of is not axis), key=lambda d: -rank_correlation(d, order))
+    others = [distance for other, distance in distances.items() if other != name]
     controls = np.column_stack([np.ones(len(rows)), rows, *others[: min(MOST_CONTROLS, len(rows) // 6)]])
-    both = np.column_stack([distance(axis), order])
+    both = np.column_stack([distances[name], order])
     x, y = (both - controls @ np.linalg.lstsq(controls, both, rcond=None)[0]).T
     freedom = len(rows) - controls.shape[1] - 1
     if freedom < 3 or x @ x < 1e-6 or y @ y < 1e-6:

@@ -91,3 +91,15 @@ def test_a_choice_tells_equal_values_of_different_types_apart_also_once_copied()
 def test_a_bad_argument_is_named(build, message):
     with pytest.raises((TypeError, ValueError), match=message):
         build()
+
+
+def test_a_whole_range_beyond_the_precision_of_floats_holds_both_its_ends():
+    param = ha.Int(0, 10**30)
+    assert (param.locate(0), param.locate(10**30)) == pytest.approx((0, 1))
+
+
+def test_a_range_that_floats_cannot_sample_is_refused():
+    with pytest.raises(ValueError, match="low and high must be within"):
+        ha.Int(0, 10**400)
+    with pytest.raises(ValueError, match="step must give at most"):
+        ha.Float(0, 1, step=1e-320)

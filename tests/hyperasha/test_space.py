@@ -73,3 +73,8 @@ def test_a_bad_space_is_named(params, message):
 def test_a_constraint_must_be_a_function():
     with pytest.raises(TypeError, match="constraint must be a function"):
         ha.Space({"a": [1]}, constraint="a > 0")
+
+
+def test_a_grid_may_have_thousands_of_constants():
+    space = ha.Space({f"c{i}": 1 for i in range(1500)} | {"x": [1, 2]})
+    assert [config["x"] for config in space.grid()] == [1, 2]
