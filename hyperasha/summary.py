@@ -115,13 +115,21 @@ def _shortlist(result: "Result") -> list[str]:
     return ["Shortlist", *table(header, rows, 2)] if rows else []
 
 
+def used_text(result: "Result") -> str:
+    """The resource used, against the budget."""
+    used, budget = number(result.used), result.settings.get("budget")
+    if budget and result.used > budget and result.finalists and len(result.sessions) > 1:
+        return f"{used} (the budget of {number(budget)} does not cover retraining afterwards)"
+    return f"{used} of {number(budget)}" if budget else used
+
+
 def totals(result: "Result") -> list[str]:
     """The counts of trials and failures, and the resource used."""
     statuses = Counter(trial.status for trial in result.trials)
     counts = ", ".join(f"{statuses[status]} {status}" for status in Status if statuses[status])
-    budget = result.settings.get("budget")
-    used = number(result.used) + (f" of {number(budget)}" if budget else "")
-    lines = [f"Trials: {len(result.trials)}" + (f" ({counts})" if counts else "") + f". Resource used: {used}."]
+    lines = [
+        f"Trials: {len(result.trials)}" + (f" ({counts})" if counts else "") + f". Resource used: {used_text(result)}."
+    ]
     for kind, count in result.failures.items():
         trial, failure = next((t.id, t.failure) for t in result.trials if t.failure and t.failure.kind is kind)
         lines.append(f"Failed as {kind}: {count}, first trial {trial}: {printable(failure.message[:200])}")

@@ -18,7 +18,7 @@ from hyperasha.report.markup import asset, text
 from hyperasha.report.panels import LAYOUT, Panel
 from hyperasha.report.pictures import PICTURES, Picture
 from hyperasha.report.table import table
-from hyperasha.summary import number
+from hyperasha.summary import used_text
 
 if TYPE_CHECKING:
     from hyperasha.result import Result
@@ -80,12 +80,12 @@ def _state(facts: Facts) -> str:
 
 def _totals(facts: Facts) -> str:
     result = facts.result
-    statuses, budget = Counter(trial.status for trial in facts.trials), result.settings["budget"]
+    statuses = Counter(trial.status for trial in facts.trials)
     minutes, seconds = divmod(round(result.elapsed), 60)
     totals = {
         "trials": f"{len(facts.trials):,}",
         **{str(status): f"{statuses[status]:,}" for status in (Status.COMPLETED, Status.FAILED) if statuses[status]},
-        "resource": number(result.used) + (f" of {number(budget)}" if budget else ""),
+        "resource": used_text(result),
         "time": f"{minutes // 60}:{minutes % 60:02}:{seconds:02}",
     }
     return "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in totals.items())

@@ -181,3 +181,8 @@ def test_a_timeout_alone_ends_with_an_estimate_in_time(slowness, workers):
     )
     assert run.wall_time <= 900
     assert run.result.estimate.seeds == 3
+
+
+def test_retraining_afterwards_is_not_shown_as_an_overrun():
+    after = searched(budget=90).retrain(objective, top=2, seeds=2, **QUIET)
+    assert "the budget of 90 does not cover retraining afterwards" in str(after)
