@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 import hyperasha as ha
 from benchmarks.search.synthetic import STEPS, Bowl
-from hyperasha.driver import drive
+from hyperasha.driver import Runner
 
 CROWD = 500
 
@@ -69,7 +69,7 @@ def report_cost(
     options |= {"mode": "min", "max_resource": steps, "n_trials": trials, "schedule": ha.Schedule(brackets=[steps])}
     with tempfile.TemporaryDirectory() as folder, Metered(space, directory=folder, seed=0, **options) as tuner:
         tuner.meter(psutil.Process(cluster.scheduler.pid), trials * steps // 4, trials * steps * 9 // 10)
-        drive(tuner, objective, pool=ha.DaskPool(cluster.client), progress=False)
+        Runner.checked(objective, 1, ha.DaskPool(cluster.client), None, progress=False).run(tuner)
         return tuner.cost()
 
 

@@ -25,7 +25,7 @@ class Allocator:
         self.routes = [(i, b.when) for i, b in enumerate(listed) if b.when]
         self._fixed = {i: b.share for i, b in enumerate(listed) if b.share}
         self._free = [i for i in range(len(ladders)) if not (listed and (listed[i].when or listed[i].share))]
-        self._costs = [ladder.cost() for ladder in ladders]
+        self._costs = [ladder.costs()[0] for ladder in ladders]
         kind, sync = schedule.allocation, schedule.promotion == "sync"
         # A synchronous search must not depend on timing, so it counts trials instead of measured resource.
         self._by_load = kind in ("equal", "adaptive") and not sync

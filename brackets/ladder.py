@@ -19,13 +19,12 @@ class Ladder:
     eta: float
     group: int
 
-    def cost(self, rung: int = 0) -> float:
-        """The resource that a trial heading for this rung is expected to reach, if 1/eta pass each."""
-        total, share = self.rungs[rung], 1.0
-        for low, high in zip(self.rungs[rung:], self.rungs[rung + 1 :], strict=False):
-            share /= self.eta
-            total += share * (high - low)
-        return total
+    def costs(self) -> list[float]:
+        """For each rung, the resource that a trial heading for it is expected to reach, if 1/eta pass each."""
+        costs = list(self.rungs)
+        for i in reversed(range(len(costs) - 1)):
+            costs[i] += (costs[i + 1] - costs[i]) / self.eta
+        return costs
 
 
 def rung_levels(grace_period: float, eta: float, max_resource: float) -> tuple[float, ...]:

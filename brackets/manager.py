@@ -47,9 +47,12 @@ class BracketManager:
                 tables.setdefault((ladder.group, level), Rung(level, ladder.eta, schedule.ties == "keep"))
         ascending = sorted(tables.items(), key=lambda item: item[0][1])
         # A bracket records at every rung of its group, and is judged at the last len(ladder.rungs) of them.
-        self._paths = [[rung for (group, _), rung in ascending if group == lad.group] for lad in ladders]
+        groups: dict[int, list[Rung]] = {}
+        for (group, _), rung in ascending:
+            groups.setdefault(group, []).append(rung)
+        self._paths = [groups[ladder.group] for ladder in ladders]
         self._top_down = [rung for _, rung in reversed(ascending) if rung.level != self.max_resource]
-        self._costs = [[ladder.cost(i) for i in range(len(ladder.rungs))] for ladder in ladders]
+        self._costs = [ladder.costs() for ladder in ladders]
         self._hedge = Hedge(ladders, self._paths) if schedule.allocation == "adaptive" else None
 
     def restore(self, runs: Iterable[Run], retrained: float) -> None:

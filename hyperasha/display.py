@@ -44,7 +44,7 @@ class Display:
             self._print_standing()
         self.close()
         if self._tuner.directory is not None:
-            _print(f"Interrupted. To go on, repeat the call with directory={str(self._tuner.directory)!r}.")
+            _print(f"Interrupted. The same search goes on with directory={str(self._tuner.directory)!r}.")
 
     def _print_standing(self, final: bool = True) -> None:
         standing = self._tuner.standing()

@@ -42,7 +42,7 @@ class Runner:
         trial_timeout: float | None,
         progress: bool,
     ) -> "Runner":
-        """Check the arguments that `tune` and `drive` share."""
+        """Check the arguments that say how to run, as `tune` takes them."""
         if not callable(objective):
             raise TypeError(f"objective must be a function that takes a Trial, got {objective!r:.80}")
         if not isinstance(progress, bool):
@@ -75,19 +75,6 @@ class Runner:
                 raise
         tuner.check()
         return tuner.result()
-
-
-def drive(
-    tuner: Tuner,
-    objective: Objective,
-    *,
-    n_jobs: int = 1,
-    pool: Pool | None = None,
-    trial_timeout: float | None = None,
-    progress: bool = True,
-) -> Result:
-    """Run a tuner's jobs on a pool, and return its result. The arguments are those of `tune`."""
-    return Runner.checked(objective, n_jobs, pool, trial_timeout, progress).run(tuner)
 
 
 def _default_pool(n_jobs: int) -> Pool:

@@ -243,7 +243,7 @@ class Tuner:
         if not entry.resource and value is not None:
             self.tell(job, self.max_resource, value)
         elif not entry.resource:
-            self._fail(entry, Failure(FailureKind.NO_REPORT, "the objective neither reported nor returned a value"))
+            self._fail(entry, Failure(FailureKind.NO_REPORT, "the objective neither reported nor returned a number"))
         else:
             if (score := self._scored(entry)) is not None:
                 self._complete(entry, score)

@@ -35,4 +35,4 @@ def test_the_quota_survives_an_eta_that_floats_cannot_hold():
 
 
 def test_a_trial_is_expected_to_pay_for_one_in_eta_of_each_further_stretch():
-    assert Ladder((1, 3, 9), 3, 0).cost() == pytest.approx(1 + 2 / 3 + 6 / 9)
+    assert Ladder((1, 3, 9), 3, 0).costs() == pytest.approx([1 + 2 / 3 + 6 / 9, 3 + 6 / 3, 9])
