@@ -24,6 +24,11 @@ def folder(directory: Path, trial: int) -> Path:
     return Path(directory, "checkpoints", str(trial))
 
 
+def exist(directory: Path, trial: int) -> bool:
+    """Tell whether a trial has a checkpoint folder. It is asked around every job, so it builds no `Path`."""
+    return os.access(f"{directory}/checkpoints/{trial}", os.F_OK)
+
+
 def trials(directory: Path) -> set[int]:
     """Return the trials that have a checkpoint folder."""
     return {int(name) for name in _names(directory / "checkpoints") if name.isdecimal()}

@@ -239,7 +239,7 @@ class _Sweeper:
 
     def note(self, trial: int, workers: int, busy: Collection[int]) -> None:
         """Take note of a trial that has left its worker."""
-        if not checkpoints.folder(self._directory, trial).exists():
+        if not checkpoints.exist(self._directory, trial):
             return
         self._stored.add(trial)
         if len(self._stored) >= self._threshold:

@@ -87,13 +87,11 @@ class _Run:
 
     def call(self, objective: Objective) -> Ended:
         task = self._task
-        self._reached, self._resumed = checkpoints.latest(self._directory, task.trial, task.start) or (
-            0,
-            None,
-        )
-        self._saved = self._resumed
-        # A checkpoint beyond task.start belongs to a report that never reached the journal.
-        self._prune()
+        if checkpoints.exist(self._directory, task.trial):
+            self._reached, self._resumed = checkpoints.latest(self._directory, task.trial, task.start) or (0, None)
+            self._saved = self._resumed
+            # A checkpoint beyond task.start belongs to a report that never reached the journal.
+            self._prune()
         self._send(Started())
         config = pickle.loads(task.config)
         trial = Trial(config, task.seed, task.trial, self._reached, self._resumed, task.rungs, self._report)
