@@ -124,10 +124,7 @@ def simulate(
         if not reports:
             break
         clock.now, _, job, step = heapq.heappop(reports)
-        if (
-            tuner.tell(job, resources[step], runs[job.trial][0][step], resumable=resumable)
-            is Decision.CONTINUE
-        ):
+        if tuner.tell(job, resources[step], runs[job.trial][0][step], resumable=resumable) is Decision.CONTINUE:
             busy += train(job, step + 1)
 
     wall_time = clock.now - began
@@ -141,16 +138,12 @@ def _resources(steps: int | Sequence[float]) -> list[float]:
     elif np.ndim(steps) == 1:
         resources = np.asarray(steps).tolist()
     if not resources or not all(before < after for before, after in pairwise([0, *resources])):
-        raise ValueError(
-            f"steps must be a count of at least 1, or increasing resources above 0, got {steps!r}"
-        )
+        raise ValueError(f"steps must be a count of at least 1, or increasing resources above 0, got {steps!r}")
     return resources
 
 
 def _step_times(given: ArrayLike, steps: int) -> list[float]:
     times = np.asarray(given, dtype=float)
     if times.shape not in ((), (steps,)) or not np.all((times >= 0) & (times < math.inf)):
-        raise ValueError(
-            f"step_time must return a finite time of at least 0, or {steps} of them, got {given!r}"
-        )
+        raise ValueError(f"step_time must return a finite time of at least 0, or {steps} of them, got {given!r}")
     return list(np.broadcast_to(times, steps).tolist())

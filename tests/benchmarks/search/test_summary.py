@@ -32,10 +32,6 @@ def test_a_family_with_missing_tasks_is_marked():
     [(0.19, 0, "met"), (0.21, 0, "MISSED"), (0.45, 2, "met"), (0.5, 2, "MISSED")],
 )
 def test_a_target_is_checked_against_the_best_peer(ours, errors, verdict):
-    summary = Summary(
-        {"hyperasha": results(ours, 20), "random": results(0.6), "syne-asha": results(0.2)}, TASKS
-    )
-    assert (
-        Target("", 20, 40, family="late", errors=errors).check(summary).startswith(f"{verdict}, on 2 of 30")
-    )
+    summary = Summary({"hyperasha": results(ours, 20), "random": results(0.6), "syne-asha": results(0.2)}, TASKS)
+    assert Target("", 20, 40, family="late", errors=errors).check(summary).startswith(f"{verdict}, on 2 of 30")
     assert Target("", 20, 40, workers=1).check(summary).startswith("not measured")

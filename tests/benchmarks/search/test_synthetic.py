@@ -15,9 +15,7 @@ def test_the_optimum_has_no_regret_and_half_of_all_points_have_some_below_the_ca
         assert 0.4 < np.mean(regrets < 1) < 0.6
 
 
-@pytest.mark.parametrize(
-    ("family", "low", "high"), [("crossing", -1, 0.1), ("warm-up", -0.2, 0.2), ("wide", 0.7, 1)]
-)
+@pytest.mark.parametrize(("family", "low", "high"), [("crossing", -1, 0.1), ("warm-up", -0.2, 0.2), ("wide", 0.7, 1)])
 def test_the_third_step_says_as_much_about_the_last_as_the_family_intends(family, low, high):
     for task in load_family("", family):
         runs, rng = task.start(0), np.random.default_rng(0)
