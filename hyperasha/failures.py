@@ -66,4 +66,13 @@ class Breaker:
         trial, failure = next(pair for pair in failed if pair[1].kind is kinds.most_common(1)[0][0])
         counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
         cause = f"Trial {trial}: {failure.message}\n{failure.traceback}".strip()
-        raise SearchFailed(f"{len(failed)} trials in a row failed ({counts}). {cause}")
+        how_many = f"{len(failed)} trials in a row" if len(failed) > 1 else "The only trial"
+        raise SearchFailed(f"{how_many} failed ({counts}). {self._range_hint()}{cause}")
+
+    def _range_hint(self) -> str:
+        """Other tuners read a pair of numbers as a range."""
+        for name, param in self._history.codec.decode(self._history.header["space"]).items():
+            match param.get("options"):
+                case [tuple([int() | float() as low, int() | float() as high])] if low < high:
+                    return f"{name!r} is a tuple, so a constant; if you meant a range, use Float({low}, {high}). "
+        return ""

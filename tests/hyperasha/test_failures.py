@@ -57,3 +57,10 @@ def test_a_search_that_gave_up_goes_on_once_the_fault_is_mended(tmp_path):
     with make(budget=100, directory=tmp_path) as tuner:
         assert play(tuner).result.best.status == "completed"
         tuner.check()
+
+
+def test_a_pair_that_was_meant_as_a_range_is_pointed_out():
+    tuner = ha.Tuner({"lr": (0.001, 0.1), "sizes": [(8, 16), (16, 32)]}, mode="min", max_resource=9)
+    play(tuner, always)
+    with pytest.raises(ha.SearchFailed, match=r"'lr' is a tuple.*Float\(0.001, 0.1\)"):
+        tuner.check()
