@@ -23,8 +23,10 @@ class Allocator:
         self.load = [0.0] * len(ladders)  # resource used, and expected of the running trials
         self.weights = [1.0] * len(ladders)
         self.routes = [(i, b.when) for i, b in enumerate(listed) if b.when]
+        unrouted = [i for i in range(len(ladders)) if not (listed and listed[i].when)]
+        self.most_aggressive = min(unrouted, key=lambda i: ladders[i].rungs[0])
         self._fixed = {i: b.share for i, b in enumerate(listed) if b.share}
-        self._free = [i for i in range(len(ladders)) if not (listed and (listed[i].when or listed[i].share))]
+        self._free = [i for i in unrouted if i not in self._fixed]
         self._costs = [ladder.costs()[0] for ladder in ladders]
         kind, sync = schedule.allocation, schedule.promotion == "sync"
         # A synchronous search must not depend on timing, so it counts trials instead of measured resource.

@@ -51,6 +51,7 @@ class BracketManager:
         for (group, _), rung in ascending:
             groups.setdefault(group, []).append(rung)
         self._paths = [groups[ladder.group] for ladder in ladders]
+        self._exempt = [len(groups[ladder.group]) - len(ladder.rungs) for ladder in ladders]
         self._top_down = [rung for _, rung in reversed(ascending) if rung.level != self.max_resource]
         self._costs = [ladder.costs() for ladder in ladders]
         self._hedge = Hedge(ladders, self._paths) if schedule.allocation == "adaptive" else None
@@ -90,8 +91,9 @@ class BracketManager:
 
     def has_room(self) -> bool:
         """Whether a new trial may start: it could finish, and the leaders that wait have their turn."""
-        pausing = self.completed and self.budget.spare < WIND_DOWN * self.max_resource and self._first_waiting()
-        return self.budget.spare >= self.max_resource * (WIND_DOWN if pausing else 1) or not self.runs
+        if not self.runs or self.budget.spare >= WIND_DOWN * self.max_resource:
+            return True
+        return self.budget.spare >= self.max_resource and not (self.completed and self._first_waiting())
 
     @property
     def backlog(self) -> float:
@@ -104,7 +106,7 @@ class BracketManager:
             self.allocator.weights = self._hedge.weights()
         bracket = self.allocator.pick()
         if self.runs and not self._affords(Run(-1, bracket)):
-            return min(range(len(self.ladders)), key=lambda i: self.ladders[i].rungs[0] + self._is_routed(i))
+            return self.allocator.most_aggressive
         return bracket
 
     def start(self, run: Run) -> None:
@@ -157,7 +159,6 @@ class BracketManager:
         self._book(run, held=True)
         path = self._paths[run.bracket]
         finished = run.resource >= self.max_resource * REACH
-        exempt = len(path) - len(self.ladders[run.bracket].rungs)
         if run.id in self._unopposed and not finished:
             self._judge_again(run)
         while run.status is Status.RUNNING and run.resource >= (rung := path[len(run.judgments)]).level * REACH:
@@ -165,7 +166,7 @@ class BracketManager:
             if rung is path[-1]:
                 verdict = Verdict.COMPLETED
                 self.end(run, Status.COMPLETED)
-            elif finished or len(run.judgments) < exempt:
+            elif finished or len(run.judgments) < self._exempt[run.bracket]:
                 verdict = Verdict.EXEMPT
             else:
                 verdict = self._apply_rule(run, rung, resumable)
@@ -256,8 +257,7 @@ class BracketManager:
 
     def _step(self, run: Run, ahead: int) -> int:
         """The place in its own ladder of the next rung at which a run can be halted."""
-        exempt = len(self._paths[run.bracket]) - len(self.ladders[run.bracket].rungs)
-        return max(0, len(run.judgments) + ahead - exempt)
+        return max(0, len(run.judgments) + ahead - self._exempt[run.bracket])
 
     def _affords(self, run: Run, ahead: int = 0) -> bool:
         if self.budget.left >= 3 * self.max_resource:
@@ -279,6 +279,3 @@ class BracketManager:
 
     def _min_size(self, rung: Rung) -> int:
         return self.schedule.min_rung_size or math.ceil(rung.eta)
-
-    def _is_routed(self, bracket: int) -> float:
-        return math.inf if any(bracket == i for i, _ in self.allocator.routes) else 0

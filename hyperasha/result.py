@@ -67,6 +67,7 @@ class Result:
         self.settings: dict[str, Any] = history.codec.decode(history.header) | history.limits
         del self.settings["event"]
         self.mode: str = self.settings["mode"]
+        self.sign = history.sign  # a score times this is lower when better
         self.max_resource: float = self.settings["max_resource"]
         self.seed: int = self.settings["seed"]
         self.directory = history.directory
@@ -99,13 +100,12 @@ class Result:
 
     def rungs(self) -> list[RungRow]:
         """Each bracket's rung table, from its grace period to `max_resource`."""
-        sign = 1 if self.mode == "min" else -1
         tables: dict[tuple[int, float], list[float]] = {}
         verdicts: dict[tuple[int, float], Counter[Verdict | Status]] = {}
         for trial in self.trials:
             for judgment in trial.rungs:
                 bracket = trial.bracket or 0
-                tables.setdefault((self.ladders[bracket].group, judgment.rung), []).append(sign * judgment.score)
+                tables.setdefault((self.ladders[bracket].group, judgment.rung), []).append(self.sign * judgment.score)
                 held_back = judgment.verdict is Verdict.UNAFFORDABLE
                 verdicts.setdefault((bracket, judgment.rung), Counter())[
                     trial.status if held_back else judgment.verdict
@@ -116,7 +116,7 @@ class Result:
                 counts = verdicts.get((bracket, level), Counter())
                 table = sorted(tables.get((ladder.group, level), []))
                 judged = table and level != ladder.rungs[-1]
-                cutoff = sign * table[max(1, quota(len(table), ladder.eta)) - 1] if judged else None
+                cutoff = self.sign * table[max(1, quota(len(table), ladder.eta)) - 1] if judged else None
                 promoted = sum(counts[verdict] for verdict in (*PASSING, Verdict.EXEMPT))
                 paused, stopped = counts[Verdict.PAUSED], counts[Verdict.STOPPED]
                 rows.append(RungRow(bracket, level, counts.total(), cutoff, promoted, paused, stopped))

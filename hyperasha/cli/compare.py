@@ -25,7 +25,7 @@ def compare(args: Namespace) -> None:
     marks = [share * (args.at or least) for share in _SHARES]
     records = [_records(result) for result in results]
     scores = [[next((s for used, s in reversed(own) if used <= mark), None) for mark in marks] for own in records]
-    sign = 1 if results[0].mode == "min" else -1
+    sign = results[0].sign
     target = max((own[-1] for own in scores if own[-1] is not None), key=lambda score: sign * score, default=None)
     needed = [next((u for u, s in own if target is not None and sign * s <= sign * target), None) for own in records]
     if args.json:
@@ -64,7 +64,7 @@ def _check_comparable(names: list[str], results: list[Result]) -> None:
 
 def _records(result: Result) -> list[tuple[float, float]]:
     """Each new best score of a completed trial, with the total resource used by then."""
-    sign, records = 1 if result.mode == "min" else -1, list[tuple[float, float]]()
+    sign, records = result.sign, list[tuple[float, float]]()
     for trial in sorted(result.trials, key=lambda trial: trial.used_after):
         score = trial.score if trial.status is Status.COMPLETED else None
         if score is not None and (not records or sign * score < sign * records[-1][1]):

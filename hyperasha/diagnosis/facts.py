@@ -46,7 +46,7 @@ class Facts:
     def __init__(self, result: "Result") -> None:
         self.result = result
         self.trials = result.trials
-        self.sign = 1 if result.mode == "min" else -1
+        self.sign = result.sign
         self.schedule = result.settings["schedule"]
         self.runs = result.runs
         current = [*result.trials, *(run for f in result.finalists for run in (*f.runs, *f.tests))]
