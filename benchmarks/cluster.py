@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 import hyperasha as ha
 from benchmarks.search.synthetic import STEPS, Bowl
-from hyperasha.driver import Runner
+from hyperasha.execution.driver import Runner
 
 CROWD = 500
 
@@ -75,8 +75,8 @@ def report_cost(
 
 def without_processes() -> None:
     """Have this Dask worker's relays call the objective in their own threads, so that hundreds fit in memory."""
-    from hyperasha.pools import payload
-    from hyperasha.pools.dask import relay
+    from hyperasha.execution.dask import relay
+    from hyperasha.execution.local import payload
 
     relay.Slots = lambda fd, directory, envs, handler: ha.InlinePool().open(payload.load(fd), directory, handler)
 

@@ -19,7 +19,7 @@ from stable_baselines3.common.env_util import make_vec_env
 
 import hyperasha as ha
 from benchmarks.search import cache
-from hyperasha.sb3 import SB3Callback
+from hyperasha.integrations.sb3 import SB3Callback
 
 TASK = "CartPole-v1"
 ENVIRONMENTS = 16

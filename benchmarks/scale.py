@@ -25,7 +25,8 @@ from typing import Any
 
 import hyperasha as ha
 from benchmarks.overhead import installed
-from hyperasha import cli, export
+from hyperasha import cli
+from hyperasha.analysis import export
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,11 @@ VIEWS: dict[str, Callable[[ha.Result], object]] = {
 }
 FEATURES = [*RUNS, *VIEWS, "resume"]
 NEEDS = {"scikit-learn": "sklearn", "Dask": "distributed", "plots": "plotly", "report": "plotly", "pandas": "pandas"}
-IMPORTS = {"scikit-learn": "hyperasha.sklearn", "plots": "plotly.graph_objects", "report": "plotly.offline"}
+IMPORTS = {
+    "scikit-learn": "hyperasha.integrations.sklearn",
+    "plots": "plotly.graph_objects",
+    "report": "plotly.offline",
+}
 # The scikit-learn class sets its own rungs, and reports one score a fold.
 SKIPPED = {("scikit-learn", shape) for shape in ("reports", "episodes", "workers")}
 
@@ -202,7 +207,13 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--features", nargs="+", choices=FEATURES, default=available)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the numbers of trials")
     options = parser.parse_args(arguments)
-    for module in "scipy.special", "scipy.linalg", "hyperasha.diagnosis.facts", "hyperasha.tuner", "joblib":
+    for module in (
+        "scipy.special",
+        "scipy.linalg",
+        "hyperasha.analysis.diagnosis.facts",
+        "hyperasha.tuning.tuner",
+        "joblib",
+    ):
         importlib.import_module(module)
     columns = [column(name, options.features, options.scale) for name in options.shapes]
     rows = [["CPU s / MB", *options.shapes], itertools.repeat("---", 1 + len(columns))]

@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from hyperasha.sklearn import HyperASHASearchCV
+from hyperasha.integrations.sklearn import HyperASHASearchCV
 
 
 class Task(NamedTuple):

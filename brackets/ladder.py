@@ -8,6 +8,11 @@ REACH = 1 - 1e-9
 MAX_RUNGS = 1000
 
 
+def reached(resource: float, level: float) -> bool:
+    """Whether a resource is at a level or past it, allowing for rounding."""
+    return resource >= level * REACH
+
+
 @dataclass(frozen=True)
 class Ladder:
     """One bracket's rungs, from its grace period to `max_resource`.

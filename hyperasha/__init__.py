@@ -17,12 +17,10 @@ from brackets import (
     TailMean,
     Verdict,
 )
-from hyperasha.diagnosis import Diagnosis, Finding, Severity
-from hyperasha.failures import SearchFailed
-from hyperasha.journal import FolderInUse, JournalError
-from hyperasha.parameters import Choice, Float, Int
-from hyperasha.pools.inline import InlinePool
-from hyperasha.pools.local import LocalPool
+from hyperasha.analysis.diagnosis import Diagnosis, Finding, Severity
+from hyperasha.api import load, tune
+from hyperasha.execution.inline import InlinePool
+from hyperasha.execution.local.pool import LocalPool
 from hyperasha.records import (
     Estimate,
     Failure,
@@ -34,13 +32,15 @@ from hyperasha.records import (
     RungRow,
     TrialRecord,
 )
-from hyperasha.result import Result, load
+from hyperasha.result import Result
 from hyperasha.samplers import Sampler, SearchView
 from hyperasha.simulation import Simulation, VirtualClock, simulate
 from hyperasha.space import Space
+from hyperasha.space.parameters import Choice, Float, Int
+from hyperasha.storage.journal import FolderInUse, JournalError
 from hyperasha.trial import InvalidConfig, StopTrial, Trial
-from hyperasha.tune import tune
-from hyperasha.tuner import Tuner
+from hyperasha.tuning.failure_limit import SearchFailed
+from hyperasha.tuning.tuner import Tuner
 
 __all__ = [
     "Bracket",
@@ -90,13 +90,18 @@ __all__ = [
 ]
 
 # These need an extra, so they are imported on first use, and `import *` leaves them out.
-_LAZY = {"DaskPool": "pools.dask", "HyperASHASearchCV": "sklearn", "OptunaSampler": "optuna", "SB3Callback": "sb3"}
+_LAZY = {
+    "DaskPool": "execution.dask",
+    "HyperASHASearchCV": "integrations.sklearn",
+    "OptunaSampler": "integrations.optuna",
+    "SB3Callback": "integrations.sb3",
+}
 
 if TYPE_CHECKING:
-    from hyperasha.optuna import OptunaSampler as OptunaSampler
-    from hyperasha.pools.dask import DaskPool as DaskPool
-    from hyperasha.sb3 import SB3Callback as SB3Callback
-    from hyperasha.sklearn import HyperASHASearchCV as HyperASHASearchCV
+    from hyperasha.execution.dask import DaskPool as DaskPool
+    from hyperasha.integrations.optuna import OptunaSampler as OptunaSampler
+    from hyperasha.integrations.sb3 import SB3Callback as SB3Callback
+    from hyperasha.integrations.sklearn import HyperASHASearchCV as HyperASHASearchCV
 else:
 
     def __getattr__(name):

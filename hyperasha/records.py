@@ -121,7 +121,7 @@ class TrialRecord:
     @property
     def checkpoint(self) -> Path | None:
         """The folder of its latest checkpoint, if one is kept."""
-        from hyperasha.checkpoints import latest
+        from hyperasha.storage.checkpoints import latest
 
         found = latest(self.directory, self.id) if self.directory else None
         return found[1] if found else None

@@ -4,10 +4,11 @@ from argparse import Namespace
 from typing import Any
 
 from brackets import Status
-from hyperasha import export
+from hyperasha.analysis import export
+from hyperasha.analysis.summary import interval_text, number, table
+from hyperasha.api import load
 from hyperasha.cli.console import note, show, show_json
-from hyperasha.result import Result, load
-from hyperasha.summary import interval_text, number, table
+from hyperasha.result import Result
 
 _SHARES = (0.25, 0.5, 0.75, 1)
 

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from hyperasha.export import dumps
+from hyperasha.analysis.export import dumps
+from hyperasha.analysis.summary import printable
 from hyperasha.records import TrialRecord
 from hyperasha.result import Result
-from hyperasha.summary import printable
 
 
 class NoWinner(Exception):

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from hyperasha.cli.console import NoWinner, note, show_json
 from hyperasha.cli.parser import parse
-from hyperasha.failures import SearchFailed
-from hyperasha.journal import FolderInUse
+from hyperasha.storage.journal import FolderInUse
+from hyperasha.tuning.failure_limit import SearchFailed
 
 # The first that fits counts.
 _EXIT_CODES: dict[type[Exception], int] = {

@@ -8,8 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from brackets.checks import hint
+from hyperasha.analysis.export import TABLES
 from hyperasha.cli import compare, running, status, viewing
-from hyperasha.export import TABLES
 
 _EXIT_CODES = """\
 exit codes:

@@ -9,20 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from brackets import Retrain
-from hyperasha import export, journal
+from hyperasha.analysis import export
+from hyperasha.analysis.summary import config_text, number
+from hyperasha.api import load, new_folder_name
 from hyperasha.cli import stored, tables
-from hyperasha.cli.command import Command
 from hyperasha.cli.console import note, show, show_json, stdout_reserved, winner
 from hyperasha.cli.functions import Function
 from hyperasha.cli.searchfile import LIMITS, TRAINING, SearchFile
-from hyperasha.cli.tables import typed, within
-from hyperasha.driver import Runner
-from hyperasha.result import Result, load
-from hyperasha.settings import differences
-from hyperasha.summary import config_text, number
+from hyperasha.execution.command.keys import typed, within
+from hyperasha.execution.command.objective import Command
+from hyperasha.execution.driver import Runner
+from hyperasha.result import Result
+from hyperasha.state.definition import differences
+from hyperasha.storage import journal
 from hyperasha.trial import Trial
-from hyperasha.tune import new_folder_name
-from hyperasha.tuner import Tuner
+from hyperasha.tuning.tuner import Tuner
 
 
 def run(args: Namespace) -> None:

@@ -10,13 +10,14 @@ from typing import Any
 from brackets import Schedule
 from brackets.checks import positive
 from hyperasha.cli import tables
-from hyperasha.cli.arguments import CommandLine
-from hyperasha.cli.command import Command
 from hyperasha.cli.functions import Function
-from hyperasha.cli.reports import Reporting
-from hyperasha.cli.tables import Table, check_keys, typed, within
-from hyperasha.driver import Runner
-from hyperasha.pools.local import LocalPool
+from hyperasha.cli.tables import check_keys
+from hyperasha.execution.command.arguments import CommandLine
+from hyperasha.execution.command.keys import Table, typed, within
+from hyperasha.execution.command.objective import Command
+from hyperasha.execution.command.reports import Reporting
+from hyperasha.execution.driver import Runner
+from hyperasha.execution.local.pool import LocalPool
 from hyperasha.space import Space
 from hyperasha.trial import Objective
 

@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from brackets import Status
-from hyperasha import export, journal
+from hyperasha.analysis import export
+from hyperasha.analysis.summary import config_text, number, table
+from hyperasha.api import load
 from hyperasha.cli.console import harmless, show, show_json
 from hyperasha.records import TrialRecord
-from hyperasha.result import Result, load
-from hyperasha.summary import config_text, number, table
+from hyperasha.result import Result
+from hyperasha.storage import journal
 
 _LISTED = 16  # running trials
 

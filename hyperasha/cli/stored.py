@@ -4,8 +4,8 @@ import json
 import os
 from pathlib import Path
 
-from hyperasha import posix
 from hyperasha.cli.searchfile import SearchFile
+from hyperasha.system import posix
 
 FILE_NAME = "search-file.json"
 

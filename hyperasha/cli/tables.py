@@ -1,17 +1,16 @@
 """The tables of a search file as the objects that `tune` takes. Each error names its key."""
 
-import contextlib
 import dataclasses
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any, TypeVar
 
 from brackets import Bracket, Retrain, Schedule
 from brackets.checks import hint, one_of
 from brackets.scores import BUILT_IN, Score
-from hyperasha.parameters import Choice, Float, Int
+from hyperasha.execution.command.keys import Table, typed, within
+from hyperasha.space.parameters import Choice, Float, Int
 
-Table = dict[str, Any]
 T = TypeVar("T")
 
 _PARAMETERS: dict[str, type[Float | Int | Choice]] = {"float": Float, "int": Int, "choice": Choice}
@@ -32,23 +31,6 @@ _SYNONYMS = {
     "regex": "pattern",
     "epochs": "max_resource",
 }
-_NAMES = {str: "a string", bool: "true or false", list: "a list", dict: "a table"}
-
-
-@contextlib.contextmanager
-def within(place: object) -> Iterator[None]:
-    """Say where an error in the settings lies."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{place}: {error}") from error
-
-
-def typed(name: str, value: object, kind: type[T]) -> T:
-    """Return `value` if it is a `kind`."""
-    if not isinstance(value, kind):
-        raise TypeError(f"{name} must be {_NAMES[kind]}, got {value!r:.80}")
-    return value
 
 
 def check_keys(table: Table, allowed: Collection[str], required: Collection[str] = ()) -> None:

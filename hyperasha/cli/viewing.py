@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from brackets import Status
-from hyperasha import export as tables
-from hyperasha import journal
+from hyperasha.analysis import export as tables
+from hyperasha.api import load
 from hyperasha.cli import stored
 from hyperasha.cli.console import harmless, note, show, show_json, winner
 from hyperasha.cli.status import was_cut_off
-from hyperasha.codec import holds_opaque
 from hyperasha.records import TrialRecord
-from hyperasha.result import load
+from hyperasha.storage import journal
+from hyperasha.storage.codec import holds_opaque
 from hyperasha.trial import Trial
 
 

@@ -6,9 +6,9 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from hyperasha.parameters import Choice
 from hyperasha.records import Observation
 from hyperasha.space import Config, Space
+from hyperasha.space.parameters import Choice
 
 
 @dataclass

@@ -6,8 +6,8 @@ from statistics import NormalDist
 
 import numpy as np
 
+from hyperasha.models.linear import Array
 from hyperasha.records import Observation
-from hyperasha.samplers.linear import Array
 
 AGREEMENT = 0.85  # the correlation assumed between scores whose resources differ threefold
 FAILED_MERIT = -1.0  # a failure is worse than most trials, but may be bad luck

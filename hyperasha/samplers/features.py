@@ -4,9 +4,9 @@ from numbers import Real
 
 import numpy as np
 
-from hyperasha.parameters import Choice, Parameter
-from hyperasha.samplers.linear import Array
+from hyperasha.models.linear import Array
 from hyperasha.space import Config, Space
+from hyperasha.space.parameters import Choice, Parameter
 
 MOST_TABULATED = 1024  # a range with more values is treated as continuous
 WIDEST_CODE = 16

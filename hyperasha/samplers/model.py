@@ -5,11 +5,11 @@ from itertools import islice
 
 import numpy as np
 
+from hyperasha.models.gaussian_process import GaussianProcess, Posterior
+from hyperasha.models.linear import Array
 from hyperasha.samplers.base import SearchView
 from hyperasha.samplers.evidence import Evidence
 from hyperasha.samplers.features import Features
-from hyperasha.samplers.gaussian_process import GaussianProcess, Posterior
-from hyperasha.samplers.linear import Array
 from hyperasha.samplers.simple import RandomSampler
 from hyperasha.space import Config
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from brackets.checks import one_of
-from hyperasha.codec import Codec
 from hyperasha.samplers.base import Sampler, SearchView
 from hyperasha.samplers.model import ModelSampler
 from hyperasha.samplers.simple import GridSampler, RandomSampler, SobolSampler
 from hyperasha.space import Config, Space
+from hyperasha.storage.codec import Codec
 
 SAMPLER_TRIES = 50
 RANDOM_TRIES = 100_000

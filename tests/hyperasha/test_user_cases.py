@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 import hyperasha as ha
-from hyperasha import checkpoints
 from hyperasha.samplers import model
+from hyperasha.storage import checkpoints
 from tests.support.searches import LINE, make, play
 
 

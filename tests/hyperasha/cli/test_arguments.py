@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from hyperasha import Trial
-from hyperasha.cli.arguments import CommandLine
+from hyperasha.execution.command.arguments import CommandLine
 
 CONFIG = {"lr": 1e-05, "bias": True, "norm": False, "hidden": [64, 32]}
 

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from hyperasha import InvalidConfig
-from hyperasha.cli.reports import Reader, Reporting
+from hyperasha.execution.command.reports import Reader, Reporting
 
 EPOCH = "epoch {resource}.*loss={value}"
 

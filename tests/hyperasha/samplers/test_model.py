@@ -5,9 +5,9 @@ import pytest
 import scipy.stats
 
 import hyperasha as ha
+from hyperasha.models.gaussian_process import LEAST_NOISE, GaussianProcess
 from hyperasha.samplers.evidence import Evidence, merits
 from hyperasha.samplers.features import Features
-from hyperasha.samplers.gaussian_process import LEAST_NOISE, GaussianProcess
 
 STEPS = 9
 CUBE = {name: ha.Float(0, 1) for name in "abcd"}

@@ -1,0 +1,1 @@
+"""What a user reads about a search. Everything here works from a frozen `Snapshot`."""

@@ -1,0 +1,84 @@
+"""The shape of the learning curves: going the wrong way, or not yet level at `max_resource`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from brackets.ladder import REACH
+from hyperasha.analysis.diagnosis.facts import Facts
+from hyperasha.analysis.diagnosis.findings import Finding, Severity, counted
+from hyperasha.analysis.diagnosis.stats import Array, evenly, rank_correlation
+from hyperasha.analysis.summary import number
+from hyperasha.records import TrialRecord
+
+SAMPLE = 100
+BLOCKS = 8  # a curve is averaged over this many stretches, so that noise doesn't hide its trend
+STEADY = 0.75  # the rank correlation with time of a steady curve
+# The last quarter's part of the gain since the first quarter. A line has 1/3, a logarithm 0.21, 1/t has 0.11.
+LATE_GAIN = 0.2
+
+
+def findings(facts: Facts) -> Iterator[Finding]:
+    yield from _direction(facts)
+    yield from _still_improving(facts)
+
+
+def _trend(trial: TrialRecord) -> float:
+    values = np.array(evenly(trial.values, 50 * BLOCKS))
+    blocks = [block.mean() for block in np.array_split(values, min(BLOCKS, len(values)))]
+    return rank_correlation(range(len(blocks)), blocks)
+
+
+def _direction(facts: Facts) -> Iterator[Finding]:
+    # Not only the leaders: under the wrong mode, those are the trials that never learnt.
+    trials = evenly([trial for trial in facts.trials if len(trial.values) >= 3], SAMPLE)
+    trends = [(facts.sign * trend, len(trial.values)) for trial in trials if (trend := _trend(trial))]
+    worse = [length for trend, length in trends if trend >= STEADY]
+    better = sum(trend <= -STEADY for trend, _ in trends)
+    # Three noisy values are in order one time in six, so short curves need company.
+    if len(worse) < max(2, len(trends) / 2, 4 * better) or sum(min(length, BLOCKS) - 2 for length in worse) < 8:
+        return
+    mode = facts.result.mode
+    other, way = ("max", "rise") if mode == "min" else ("min", "fall")
+    yield Finding(
+        "curves_worsen",
+        Severity.WARNING,
+        f"{len(worse)} of {len(trends)} curves get steadily worse under mode={mode!r}: their values {way}.",
+        {"worse": len(worse), "better": better, "curves": len(trends), "mode": mode},
+        "mode",
+        f"If training is meant to make them {way}, this search picked the worst: use mode={other!r}.",
+    )
+
+
+def _still_improving(facts: Facts) -> Iterator[Finding]:
+    end = facts.result.max_resource
+    trials = [t for t in facts.leaders if t.resource >= end * REACH and sum(at > 0 for at in t.resources[:6]) >= 4]
+    if not trials:
+        return
+    late, errors, earlier, level = np.array([_gains(trial, facts.sign) for trial in trials]).T
+    gain, error = float(np.median(late)), float(np.sqrt(np.mean(errors**2) / len(trials)))
+    # A thousandth of the score is not worth a longer search, however steady.
+    if not gain > max(4 * error, LATE_GAIN * float(np.median(earlier)), 1e-3 * float(np.median(level))):
+        return
+    who = f"The {counted(len(trials), 'best trial')} were" if len(trials) > 1 else f"Trial {trials[0].id} was"
+    yield Finding(
+        "still_improving",
+        Severity.WARNING,
+        f"{who} still improving at max_resource={number(end)}, by about {gain:.3g} over the last quarter of training.",
+        {"trials": [trial.id for trial in trials], "gain": gain, "standard_error": error, "max_resource": end},
+        "max_resource",
+        "Raise max_resource if you will train for longer: the ranking may change.",
+    )
+
+
+def _gains(trial: TrialRecord, sign: int) -> tuple[float, float, float, float]:
+    """The gain over the last quarter, its standard error, the gain since the first quarter, and the score's size."""
+    progress: Array = np.array(trial.resources) / trial.resources[-1]
+    losses: Array = sign * np.array(trial.values)
+    count = max(3, int(np.sum(progress >= 0.75)))
+    x, y = progress[-count:] - progress[-count:].mean(), losses[-count:] - losses[-count:].mean()
+    slope = np.sum(x * y) / np.sum(x * x)
+    # Second differences measure the noise on more points than the fit has, and ignore a smooth trend.
+    noise = np.sqrt(np.mean(np.diff(losses[-max(count, len(losses) // 2, 4) :], 2) ** 2) / 6)
+    earlier = np.interp(0.25, progress, losses) - (losses[-count:].mean() + slope * x[-1])
+    return -slope / 4, noise / np.sqrt(np.sum(x * x)) / 4, earlier, abs(losses[-1])

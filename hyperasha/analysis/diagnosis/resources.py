@@ -1,0 +1,91 @@
+"""What the search did with its workers and its budget."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import groupby
+
+from hyperasha.analysis.diagnosis.facts import Facts
+from hyperasha.analysis.diagnosis.findings import Finding, Severity, counted
+from hyperasha.analysis.summary import number
+from hyperasha.records import Phase
+
+LOW_UTILISATION = 0.5
+FEW_TRAININGS = 3
+SHORT, LONG = 0.75, 2  # of max_resource; a last report may land up to one step past it
+BRIEF = 10  # seconds; a search shorter than this is mostly start-up
+
+
+def findings(facts: Facts) -> Iterator[Finding]:
+    yield from _units(facts)
+    yield from _small_budget(facts)
+    yield from _saving(facts)
+    yield from _utilisation(facts)
+
+
+def _units(facts: Facts) -> Iterator[Finding]:
+    if not facts.completed or facts.running:
+        return
+    end = facts.result.max_resource
+    furthest = max(trial.resource for trial in facts.trials)
+    counting = all(trial.values[0] in (0, 1) and trial.resources[0] % 1 for trial in facts.trials if trial.values)
+    if SHORT * end <= furthest <= LONG * end and not (counting and isinstance(end, int) and len(facts.completed) > 1):
+        return
+    message = f"The furthest trial ended at resource {number(furthest)}, though max_resource={number(end)}."
+    advice = "Unless trials stop early by themselves, set max_resource in the unit that the objective reports."
+    if counting:
+        message = "Every trial's first report has a fractional resource and a value of 0 or 1."
+        advice = "The order is trial.report(resource, value): check that the two are not swapped."
+    evidence = {"furthest": furthest, "max_resource": end}
+    yield Finding("resource_mismatch", Severity.WARNING, message, evidence, "max_resource", advice)
+
+
+def _small_budget(facts: Facts) -> Iterator[Finding]:
+    settings, end = facts.result.settings, facts.result.max_resource
+    budget = settings.get("budget")
+    if budget and budget < FEW_TRAININGS * end and not settings["n_trials"] and not facts.running:
+        yield Finding(
+            "small_budget",
+            Severity.WARNING,
+            f"budget counts resource, not trials: {number(budget)} is {budget / end:.2g} full trainings.",
+            {"budget": budget, "trainings": budget / end},
+            "budget",
+            f"For twenty trainings use budget={20 * end:.10g}, or give n_trials.",
+        )
+
+
+def _saving(facts: Facts) -> Iterator[Finding]:
+    used = facts.result.used - sum(run.resource for run in facts.runs if run.phase is not Phase.SEARCH)
+    if not used:
+        return
+    # Reports may land past max_resource, and would do so in full training too.
+    full = len(facts.trials) * max(facts.result.max_resource, *(trial.resource for trial in facts.trials))
+    saved = 1 - used / full
+    message = (
+        f"The search's {counted(len(facts.trials), 'trial')} used {number(used)} of resource, where training each in "
+        f"full would take {number(full)}: " + (f"{saved:.0%} saved." if saved >= 0.005 else "nothing saved.")
+    )
+    yield Finding("resource_saved", Severity.INFO, message, {"used": used, "in_full": full, "saved": saved})
+
+
+def _utilisation(facts: Facts) -> Iterator[Finding]:
+    placed = facts.stretches
+    # A resumed search may have another number of workers, so each call is measured by its own.
+    beginnings = [time for time, _ in facts.result.sessions]
+    seconds, offered, workers = 0.0, 0.0, 0
+    for _, group in groupby(placed, key=lambda s: bisect_right(beginnings, s.start)):
+        own = list(group)
+        length, count = max(s.end for s in own) - own[0].start, 1 + max(s.worker for s in own)
+        seconds, offered, workers = seconds + length, offered + length * count, max(workers, count)
+    if not offered:
+        return
+    share = min(1.0, sum(s.end - s.start for s in placed) / offered)
+    message = f"{counted(workers, 'worker')} held a trial for {share:.0%} of the time."
+    evidence = {"workers": workers, "utilisation": share, "seconds": seconds}
+    if share >= LOW_UTILISATION or seconds < BRIEF:
+        yield Finding("utilisation", Severity.INFO, message, evidence)
+    elif facts.schedule["promotion"] == "sync":
+        advice = "Workers wait at each barrier: use Schedule(promotion='auto')."
+        yield Finding("utilisation", Severity.WARNING, message, evidence, "promotion", advice)
+    else:
+        advice = "There was too little work for them: lower n_jobs, or raise the budget."
+        yield Finding("utilisation", Severity.WARNING, message, evidence, "n_jobs", advice)

@@ -1,0 +1,143 @@
+"""Rungs that can't do their job: thin, tied, passing too many or too few, or skipped by sparse reports."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Iterator
+
+from brackets import Verdict
+from brackets.ladder import REACH, quota
+from hyperasha.analysis.diagnosis.facts import Facts, Table
+from hyperasha.analysis.diagnosis.findings import Finding, Severity, counted, listed
+from hyperasha.analysis.summary import number
+
+FEWEST_TIED = 6
+TIED_SHARE = 2 / 3
+FEWEST_FOR_RATE = 20
+
+
+def findings(facts: Facts) -> Iterator[Finding]:
+    yield from _sparse(facts)
+    yield from _tied(facts)
+    yield from _rates(facts)
+    yield from _thin(facts)
+
+
+def is_tied(losses: list[float], eta: float) -> bool:
+    """Whether arrival, not merit, decides this rung: most of its scores equal its cutoff."""
+    return len(losses) >= FEWEST_TIED and _at_cutoff(losses, eta)[1] >= TIED_SHARE * len(losses)
+
+
+def _at_cutoff(losses: list[float], eta: float) -> tuple[float, int]:
+    cutoff = sorted(losses)[max(1, quota(len(losses), eta)) - 1]
+    return cutoff, losses.count(cutoff)
+
+
+def _levels(tables: list[Table]) -> str:
+    levels = dict.fromkeys(number(table.level) for table in tables)
+    return f"rung{'s' * (len(levels) > 1)} at {listed(levels)}"
+
+
+def _tied(facts: Facts) -> Iterator[Finding]:
+    losses = [(table, [facts.sign * j.score for j in table.judgments]) for table in facts.tables]
+    tied = [(table, own) for table, own in losses if is_tied(own, table.eta)]
+    if not tied:
+        return
+    rows = [{"resource": t.level, "tied": _at_cutoff(own, t.eta)[1], "scores": len(own)} for t, own in tied]
+    first, own = tied[0]
+    cutoff, count = _at_cutoff(own, first.eta)
+    rungs = _levels([table for table, _ in tied])
+    message = (
+        f"The {rungs} tell{'s' * rungs.startswith('rung ')} nothing: {count:,} of {len(own):,} scores at "
+        f"{number(first.level)} are tied at {number(facts.sign * cutoff)}."
+    )
+    grace = max(table.next_level for table, _ in tied)
+    ends = [facts.sign * (trial.score or 0) for trial in facts.completed]
+    flat_to_the_end = grace == facts.result.max_resource and len(set(ends)) == 1
+    if flat_to_the_end or first.level > facts.tables[0].level:
+        setting, advice = "objective", "Report a finer metric, such as a loss in place of an accuracy."
+    else:
+        setting, advice = "grace_period", f"Next time, use Schedule(grace_period={grace:.12g})."
+    yield Finding("rung_tied", Severity.WARNING, message, {"rungs": rows}, setting, advice)
+
+
+def _rates(facts: Facts) -> Iterator[Finding]:
+    for table in facts.tables:
+        verdicts = Counter(judgment.verdict for judgment in table.judgments)
+        passed = verdicts[Verdict.PROMOTED] + verdicts[Verdict.UNOPPOSED]
+        # The rule held a wildcard back. It went on to use up the budget.
+        judged = passed + verdicts[Verdict.PAUSED] + verdicts[Verdict.STOPPED] + verdicts[Verdict.WILDCARD]
+        if judged < FEWEST_FOR_RATE:
+            continue
+        expected = 1 / table.eta
+        margin = 3 * math.sqrt(expected * (1 - expected) / judged)
+        # Patient trials enlarge a shared table's quota without taking places in it, so they count for the excess.
+        many = passed / len(table.judgments) > expected + max(margin, min(expected, (1 - expected) / 2))
+        few = passed / judged < expected - max(margin, expected * 2 / 3)
+        if not many and (not few or is_tied([facts.sign * j.score for j in table.judgments], table.eta)):
+            continue
+        message = (
+            f"The rung at {number(table.level)} promoted {passed:,} of {judged:,} trials ({passed / judged:.0%}), "
+            f"where 1/eta is {expected:.0%}."
+        )
+        evidence = {"resource": table.level, "promoted": passed, "judged": judged, "expected": expected}
+        setting, advice = _remedy(facts, table, many)
+        yield Finding(
+            "promotion_rate", Severity.WARNING if setting else Severity.INFO, message, evidence, setting, advice
+        )
+        return
+
+
+def _remedy(facts: Facts, table: Table, many: bool) -> tuple[str | None, str]:
+    scores = [judgment.score for judgment in table.judgments]
+    if many and facts.schedule["ties"] == "keep" and len(set(scores)) < len(scores) / 2:
+        return "ties", "Tied trials all pass: use Schedule(ties='first')."
+    if many and (facts.schedule["min_rung_size"] or 0) > len(scores) / table.eta:
+        return "min_rung_size", "Trials pass unjudged until the rung has filled: lower min_rung_size."
+    if many:
+        return None, "Later trials kept scoring better than earlier ones, as they do when the sampler learns."
+    return "configs", "Later trials kept scoring worse than earlier ones. If you gave them in order, shuffle them."
+
+
+def _thin(facts: Facts) -> Iterator[Finding]:
+    def needed(table: Table) -> int:
+        return int(facts.schedule["min_rung_size"] or math.ceil(table.eta))
+
+    thin = [table for table in facts.tables if 0 < len(table.judgments) < needed(table)]
+    if not thin or facts.running:
+        return
+    rows = [{"resource": table.level, "scores": len(table.judgments), "needed": needed(table)} for table in thin]
+    message = (
+        f"The {_levels(thin)} had too few scores to compare trials: {len(thin[0].judgments)} at "
+        f"{number(thin[0].level)}, where {needed(thin[0])} are needed."
+    )
+    # The top of a ladder is thin by design.
+    serious = len(thin) > len(facts.tables) / 2
+    setting = "n_trials" if facts.result.settings.get("n_trials") == len(facts.trials) else "budget"
+    advice = f"Raise {setting}, or use fewer rungs: a longer grace_period or fewer brackets."
+    if facts.schedule["min_rung_size"]:
+        setting, advice = "min_rung_size", f"Lower min_rung_size, or raise {setting}."
+    yield Finding(
+        "rung_thin", Severity.WARNING if serious else Severity.INFO, message, {"rungs": rows}, setting, advice
+    )
+
+
+def _sparse(facts: Facts) -> Iterator[Finding]:
+    """Rungs whose scores were mostly taken at the next rung, or at twice their own resource."""
+    skipped = []
+    for table in facts.tables:
+        taken = [j.resource for j in table.judgments if facts.runs[j.trial].bracket in table.brackets]
+        # A short last step up to max_resource is an accident of the ladder, not of the reports.
+        late = min(max(table.next_level, 1.5 * table.level), 2 * table.level)
+        if taken and (usual := statistics.median_low(taken)) >= late * REACH:
+            skipped.append((table, usual, len(taken)))
+    if not skipped:
+        return
+    table, usual, count = skipped[0]
+    message = (
+        f"Reports are too sparse for the {_levels([table for table, _, _ in skipped])}: the "
+        f"{counted(count, 'score')} due at {number(table.level)} mostly came at {number(usual)}."
+    )
+    rows = [{"resource": table.level, "reported_at": usual} for table, usual, _ in skipped]
+    advice = f"Report at each of trial.rungs, or use Schedule(grace_period={skipped[-1][1]:.12g})."
+    yield Finding("sparse_reports", Severity.WARNING, message, {"rungs": rows}, "grace_period", advice)

@@ -1,0 +1,162 @@
+"""The two calls that most users need: `tune` and `load`."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from brackets import Retrain, Schedule
+from brackets.scores import Score, as_score
+from hyperasha.execution.driver import Runner
+from hyperasha.execution.pool import Pool
+from hyperasha.result import Result
+from hyperasha.samplers import Sampler
+from hyperasha.samplers.source import checked_configs
+from hyperasha.space import Space
+from hyperasha.state.definition import codec_for
+from hyperasha.state.history import History
+from hyperasha.state.replay import replay
+from hyperasha.storage import journal
+from hyperasha.storage.codec import Codec
+from hyperasha.trial import Objective
+from hyperasha.tuning.tuner import Tuner
+
+
+def tune(
+    objective: Objective,
+    space: Space | Mapping[str, Any],
+    *,
+    mode: str,
+    max_resource: float,
+    budget: float | None = None,
+    n_trials: int | None = None,
+    timeout: float | None = None,
+    schedule: Schedule = Schedule(),  # noqa: B008 (it is frozen)
+    score: Score | Callable[[list[float]], float] | None = None,
+    sampler: str | Sampler = "model",
+    configs: Iterable[Mapping[str, Any]] = (),
+    retrain: Retrain | None = None,
+    seed: int | None = None,
+    n_jobs: int = 1,
+    pool: Pool | None = None,
+    trial_timeout: float | None = None,
+    directory: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> Result:
+    """Search for the best configuration with several ASHA brackets at once.
+
+    Give at least one of `budget`, `n_trials` and `timeout`; the first reached ends the search.
+
+    Parameters
+    ----------
+    objective : callable
+        Takes a `Trial`, trains ``trial.config`` and calls ``trial.report`` as it goes. Lambdas,
+        closures and notebook functions work.
+    space : dict or Space
+        Maps names to `Float`, `Int`, `Choice`, lists, frozen scipy distributions or constants.
+    mode : {"min", "max"}
+        Whether lower or higher values are better.
+    max_resource : int or float
+        The resource of a fully trained trial: epochs, steps, tokens.
+    budget : int or float, optional
+        The total resource, retraining included.
+    n_trials : int, optional
+        The number of configurations to try.
+    timeout : float, optional
+        Seconds of search, summed over resumes.
+    schedule : Schedule
+        The brackets and their rules.
+    score : callable, optional
+        Turns a trial's reports into the score that rungs compare, such as `Last` or `MeanStd`.
+    sampler : {"model", "random", "sobol", "grid"} or object
+        What proposes the configurations.
+    configs : iterable of dict
+        Configurations to try first, in order.
+    retrain : Retrain, optional
+        Retrain the shortlist on fresh seeds, and estimate the winner's true score.
+    seed : int, optional
+        Fixes configurations, brackets and trial seeds. If unset, one is drawn and recorded.
+    n_jobs : int, default 1
+        Short for ``pool=LocalPool(n_jobs)``; -1 means all cores.
+    pool : LocalPool, InlinePool or DaskPool, optional
+        Where trials run.
+    trial_timeout : float, optional
+        Seconds that one call of the objective may take before it is killed.
+    directory : path, optional
+        The run folder; by default a new one under ``hyperasha_runs/``. An existing run is
+        resumed, and a larger limit extends it.
+    progress : bool, default True
+        Show progress on stderr.
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    SearchFailed
+        If the first several trials all fail. It carries the objective's traceback.
+
+    Examples
+    --------
+    >>> import hyperasha as ha
+    >>> def objective(trial):
+    ...     for epoch in range(1, 10):
+    ...         trial.report(epoch, (trial.config["x"] - 2) ** 2 + 1 / epoch)
+    >>> result = ha.tune(objective, {"x": [1, 2, 3]}, mode="min", max_resource=9, n_trials=3)
+    >>> result.best.config
+    {'x': 2}
+    """
+    if budget is None and n_trials is None and timeout is None:
+        raise ValueError("tune needs at least one of budget, n_trials and timeout, got none of them")
+    runner = Runner.checked(objective, n_jobs, pool, trial_timeout, progress)
+    with Tuner(
+        space,
+        mode=mode,
+        max_resource=max_resource,
+        budget=budget,
+        n_trials=n_trials,
+        timeout=timeout,
+        schedule=schedule,
+        score=score,
+        sampler=sampler,
+        configs=configs,
+        retrain=retrain,
+        seed=seed,
+        directory=new_folder_name() if directory is None else directory,
+    ) as tuner:
+        return runner.run(tuner)
+
+
+def load(
+    directory: str | os.PathLike[str],
+    *,
+    space: Space | Mapping[str, Any] | None = None,
+    configs: Iterable[Mapping[str, Any]] = (),
+    score: Score | Callable[[list[float]], float] | None = None,
+) -> Result:
+    """Read a run folder, also while its search runs. No stored code is run.
+
+    Objects in configurations, such as classes, come back as placeholders that show their names.
+    Pass the search's `space` (or `configs`) to get the objects, and its `score` if that was a function
+    and you mean to retrain.
+    """
+    folder = Path(directory).expanduser().absolute()
+    if not (folder / journal.FILE_NAME).is_file():
+        raise FileNotFoundError(f"{str(folder)!r} is not a run folder: it has no {journal.FILE_NAME}")
+    codec, configs = Codec(), list(configs)
+    if space or configs:
+        space = space if isinstance(space, Space) else Space(space or {})
+        codec = codec_for(space, checked_configs(configs, space))
+    history = History(codec, None if score is None else as_score(score), folder)
+    with journal.collector_paused():
+        replay(folder, history)
+        if not history.header:
+            raise journal.JournalError(f"{folder / journal.FILE_NAME} holds no search: it has no whole first line")
+        return Result(history)
+
+
+def new_folder_name() -> Path:
+    """Sorts by time; the random tail keeps apart searches that start in the same second."""
+    return Path("hyperasha_runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}")

@@ -1,0 +1,1 @@
+"""Running an objective: the driver, and the pools of workers that it feeds."""

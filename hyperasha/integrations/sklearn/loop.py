@@ -1,0 +1,116 @@
+"""Run a tuner's jobs as cross-validation fits on joblib, one rung at a time."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from joblib import effective_n_jobs
+from sklearn.utils.parallel import Parallel, delayed
+
+from brackets import Decision
+from hyperasha.integrations.sklearn.folds import Fit, Problem
+from hyperasha.integrations.sklearn.resources import Rows
+from hyperasha.integrations.sklearn.stages import Stage
+from hyperasha.records import Job
+from hyperasha.space import Config
+from hyperasha.tuning.tuner import Tuner
+
+# A batch is judged together, which spares the promotions that a thin rung would give by luck.
+SMALLEST_BATCH = 16
+FITS_A_WORKER = 2  # in one batch, so that few workers idle at its end
+KEPT_CANDIDATES = 16  # paused ones whose fits stay in memory; any other trains afresh if promoted
+
+
+@dataclass
+class _Candidate:
+    job: Job
+    params: dict[str, Any]
+    level: float  # the last rung that it tried
+    fits: dict[int, Fit] = field(default_factory=dict)
+    scores: list[float] = field(default_factory=list)  # at that rung; empty if a fit failed
+
+
+@dataclass
+class CrossValidation:
+    """Fits go out in batches and are told in a fixed order, so timing never changes the search."""
+
+    tuner: Tuner
+    problem: Problem
+    params_of: Callable[[Config], dict[str, Any]]
+    splits: Sequence[tuple[Rows, Rows]]
+    stages: Mapping[float, Stage]
+    refit: object
+    verbose: int
+    _paused: dict[int, _Candidate] = field(default_factory=dict, init=False)
+
+    def run(self, parallel: Parallel) -> None:
+        """Search until the tuner has no more jobs."""
+        size = max(SMALLEST_BATCH, FITS_A_WORKER * effective_n_jobs(parallel.n_jobs))
+        batch: list[_Candidate] = []
+        with parallel:
+            while batch := self._topped_up(batch, size):
+                self._advance(batch, parallel)
+                batch.sort(key=lambda each: -sum(each.scores))  # so that none passes before a better one is known
+                batch = [each for each in batch if self._tell(each) is Decision.CONTINUE]
+
+    def _topped_up(self, batch: list[_Candidate], size: int) -> list[_Candidate]:
+        size -= sum(len(self.stages[self._next(each)].folds) for each in batch)
+        while size > 0 and (job := self.tuner.ask()):
+            fits = self._paused.pop(job.trial).fits if job.trial in self._paused else {}
+            batch.append(_Candidate(job, self.params_of(job.config), job.start, fits))
+            size -= len(self.stages[self._next(batch[-1])].folds)
+        return batch
+
+    def _next(self, candidate: _Candidate) -> float:
+        return next(level for level in self.stages if level > candidate.level)
+
+    def _advance(self, batch: list[_Candidate], parallel: Parallel) -> None:
+        """Take each candidate to its next rung."""
+        tasks = []
+        for each in batch:
+            each.level = self._next(each)
+            amount, folds = self.stages[each.level]
+            tasks += [(each, fold, amount) for fold in folds if each.fits.setdefault(fold, Fit()).amount < amount]
+        tasks.sort(key=lambda task: -task[2])  # the longest first
+        fits = parallel(
+            delayed(self.problem.fit)(each.params, self.splits[fold], amount, each.fits[fold])
+            for each, fold, amount in tasks
+        )
+        for (each, fold, _), fit in zip(tasks, fits, strict=True):
+            each.fits[fold] = fit
+        for each in batch:
+            scores = [math.nan if f.error else f.numbers[tuned_score(f.numbers, self.refit)] for f in self._fits(each)]
+            each.scores = scores if all(map(math.isfinite, scores)) else []
+
+    def _fits(self, candidate: _Candidate) -> list[Fit]:
+        return [candidate.fits[fold] for fold in self.stages[candidate.level].folds]
+
+    def _tell(self, candidate: _Candidate) -> Decision:
+        job, stage, fits = candidate.job, self.stages[candidate.level], self._fits(candidate)
+        if self.verbose > 1:
+            print(f"Candidate {job.trial} at {stage.amount}: {candidate.scores or 'no score'} {candidate.params}")
+        if not candidate.scores:
+            if stage.amount < self.problem.most:
+                return Decision.CONTINUE  # it may only need more, as 50 neighbours need 50 samples
+            error = next((fit.error for fit in fits if fit.error), "A fold's score is not finite.")
+            # Lists of values often cross into invalid pairs, so the search must not give up after a few.
+            self.tuner.fail(job, "invalid_config", error.strip().splitlines()[-1], error)
+            return Decision.STOP
+        metrics = {name: [fit.numbers[name] for fit in fits] for name in fits[0].numbers}
+        decision = self.tuner.tell(job, candidate.level, candidate.scores, resumable=True, metrics=metrics)
+        if decision is Decision.PAUSE:
+            self._paused[job.trial] = candidate
+            if len(self._paused) > KEPT_CANDIDATES:
+                del self._paused[min(self._paused.values(), key=lambda c: (c.level, sum(c.scores))).job.trial]
+        return decision
+
+
+def tuned_score(numbers: Iterable[str], refit: object) -> str:
+    """The test score that the search maximises: the one that `refit` names, else the first."""
+    names = [name for name in numbers if name.startswith("test_")]
+    if not isinstance(refit, str) or names == ["test_score"]:
+        return names[0]
+    if f"test_{refit}" not in names:
+        raise ValueError(f"refit must name one of the scores {[name[5:] for name in names]}, got {refit!r}")
+    return f"test_{refit}"

@@ -1,0 +1,1 @@
+"""The run folder: its paths, the journal with its events, checkpoints and logs."""

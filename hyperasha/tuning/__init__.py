@@ -1,0 +1,1 @@
+"""The tuner, and the phases that it takes a search through."""
