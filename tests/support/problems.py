@@ -1,6 +1,7 @@
 """Simulated searches for the diagnosis and the report: a healthy one, which a test gives one fault."""
 
 import heapq
+from dataclasses import replace
 
 import numpy as np
 
@@ -65,6 +66,11 @@ def found(result: ha.Result, code: str) -> list[ha.Finding]:
 def warned(result: ha.Result) -> set[str]:
     """The codes of the errors and warnings."""
     return {finding.code for finding in result.diagnose().important}
+
+
+def edit(result: ha.Result, trial: ha.TrialRecord, **changes) -> None:
+    """Falsify one trial's record."""
+    result.trials[trial.id] = result.runs[trial.id] = replace(trial, **changes)
 
 
 def _unfinished(reports: int) -> ha.Result:

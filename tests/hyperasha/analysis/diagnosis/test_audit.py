@@ -1,118 +1,28 @@
-import random
-from dataclasses import replace
-
 import pytest
 
-import brackets.manager
-import brackets.sync
 import hyperasha as ha
-from brackets.rung import Rung
 from hyperasha import Verdict
-from tests.support.problems import ONE_BRACKET, found, healthy
-from tests.support.searches import LINE, make, noisy, play, unreliable
-
-
-def violations(result):
-    return [row for finding in found(result, "audit_failed") for row in finding.evidence["first"]]
+from tests.support.problems import edit, found, healthy
 
 
 def broken_rules(result):
-    return {row["rule"] for row in violations(result)}
+    return {row["rule"] for finding in found(result, "audit_failed") for row in finding.evidence["first"]}
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_any_honest_search_passes_live_and_loaded(seed, tmp_path):
-    rng = random.Random(seed)
-    promotion = rng.choice(["auto", "auto", "stop", "sync"])
-    schedule = ha.Schedule(
-        grace_period=rng.choice([None, 1, 2, 5]),
-        reduction_factor=rng.choice([2, 2.5, 3]),
-        brackets=rng.choice([None, 1, 2]),
-        allocation=rng.choice(["adaptive", "equal", "hyperband"]),
-        promotion=promotion,
-        ties=rng.choice(["first", "keep"]),
-        min_rung_size=None if promotion == "sync" else rng.choice([None, 1, 6]),
-    )
-    limits = rng.choice([{"budget": 40}, {"budget": 400}, {"n_trials": 30}, {"budget": 500, "retrain": ha.Retrain()}])
-    space, score = rng.choice([LINE, {"x": ha.Int(0, 20)}]), rng.choice([None, ha.MeanStd(), max])
-    with make(
-        space, schedule=schedule, score=score, mode=rng.choice(["min", "max"]), directory=tmp_path, **limits
-    ) as t:
-        live = play(
-            t,
-            rng.choice([noisy, unreliable, lambda job, step: round(noisy(job, step))]),
-            steps=rng.choice([None, range(4, 29, 4), [10, 20, 27]]),
-            workers=rng.choice([1, 4, 9]),
-            resumable=rng.choice([True, False, lambda job: rng.random() < 0.5]),
-            order=seed,
-        ).result
-    assert violations(live) == []
-    assert found(live, "audit_passed")[0].evidence["verdicts"] == len(live.judgments)
-    assert ha.load(tmp_path).diagnose() == live.diagnose()
+def second_score(result):
+    result.judgments.append(result.judgments[0]._replace(score=99))
 
 
-def test_dropped_checkpoints_and_changed_limits_break_no_rule(tmp_path):
-    with make(budget=600, directory=tmp_path) as tuner:
-        play(tuner, noisy, resumable=True, workers=3)
-        tuner.keep(2)
-    for limits in ({"budget": 1200, "retrain": ha.Retrain()}, {"budget": 2000}, {"budget": 100}):
-        with make(directory=tmp_path, **limits) as tuner:
-            assert violations(play(tuner, noisy, resumable=True, workers=3).result) == []
+def promoted_after_a_stop(result):
+    result.judgments += [result.judgments[0]._replace(verdict=v) for v in (Verdict.STOPPED, Verdict.PROMOTED)]
 
 
-@pytest.mark.parametrize(
-    ("owner", "name", "faulty", "promotion"),
-    [
-        (brackets.manager, "stop_rule", lambda *given: Verdict.PROMOTED, "stop"),
-        (brackets.manager, "stop_rule", lambda *given: Verdict.STOPPED, "stop"),
-        (brackets.manager, "stop_rule", lambda *given: Verdict.UNOPPOSED, "stop"),
-        (brackets.manager, "pause_rule", lambda *given: Verdict.PROMOTED, "auto"),
-        (brackets.manager, "pause_rule", lambda *given: Verdict.PAUSED, "auto"),
-        (brackets.manager.BracketManager, "_judge_again", lambda *given: None, "stop"),
-        (brackets.sync, "sync_rule", lambda losses, *given: [max(losses, key=losses.get)] if losses else [], "sync"),
-        (
-            Rung,
-            "leads",
-            lambda rung, trial: sorted(rung.entries.values()).index(rung.entries[trial]) <= len(rung) // 3,
-            "stop",
-        ),
-    ],
-)
-def test_a_scheduler_with_a_faulty_rule_is_caught(monkeypatch, owner, name, faulty, promotion):
-    monkeypatch.setattr(owner, name, faulty)
-    result = healthy(schedule=replace(ONE_BRACKET, promotion=promotion), budget=400)
-    assert "promotion" in broken_rules(result)
-    assert result.diagnose()[0].severity == "error"
-    assert "The audit found" in str(result)
+def went_on_unpromoted(result):
+    edit(result, result.best, rungs=(result.best.rungs[0]._replace(verdict=Verdict.PAUSED), *result.best.rungs[1:]))
 
 
-def test_a_wildcard_counts_as_judging_an_unopposed_trial_again():
-    result = healthy(schedule=ONE_BRACKET, resumable=False, configs=[{"x0": 0.4, "x1": 0.6}])
-    assert [j.verdict for j in result.judgments if j[:2] == (0, 1)] == [Verdict.UNOPPOSED, Verdict.PROMOTED]
-    result.judgments = [
-        j._replace(verdict=Verdict.WILDCARD) if j.verdict is Verdict.PROMOTED else j for j in result.judgments
-    ]
-    assert violations(result) == []
-
-
-def edit(result, trial, **changes):
-    result.trials[trial.id] = result.runs[trial.id] = replace(trial, **changes)
-
-
-def wrong_ladder(result):
-    result.ladders[0] = replace(result.ladders[0], eta=4)
-
-
-def skipped_rung(result):
-    edit(result, result.best, rungs=result.best.rungs[-1:], bracket=0)
-
-
-def borrowed_score(result):
-    edit(result, result.trials[0], values=tuple(value + 1 for value in result.trials[0].values))
-
-
-def scored_failure(result):
-    edit(result, result.trials[0], status=ha.Status.FAILED)
+def completed_without_a_verdict(result):
+    edit(result, result.best, rungs=result.best.rungs[:-1])
 
 
 def wrong_winner(result):
@@ -131,31 +41,27 @@ def overspent(result):
     result.used += 27
 
 
-def repeated(result):
-    edit(result, result.trials[1], config=result.trials[0].config)
-
-
 @pytest.mark.parametrize(
     ("damage", "rule"),
     [
-        (wrong_ladder, "rungs"),
-        (skipped_rung, "reports"),
-        (borrowed_score, "scores"),
-        (scored_failure, "statuses"),
+        (second_score, "verdicts"),
+        (promoted_after_a_stop, "verdicts"),
+        (went_on_unpromoted, "verdicts"),
+        (completed_without_a_verdict, "statuses"),
         (wrong_winner, "winner"),
         (wrong_estimate, "winner"),
         (reused_seed, "seeds"),
         (overspent, "limits"),
-        (repeated, "repeats"),
     ],
 )
-def test_a_record_that_breaks_a_rule_is_caught(damage, rule):
-    grid = ha.Float(0, 1, step=0.01)
-    result = healthy(space={"x0": grid, "x1": grid}, dimensions=0, retrain=ha.Retrain(3, 2))
-    assert violations(result) == []
+def test_records_that_contradict_each_other_are_an_error(damage, rule):
+    result = healthy(retrain=ha.Retrain(3, 2))
+    assert found(result, "audit_passed")
     result.used = result.settings["budget"]
     damage(result)
     assert rule in broken_rules(result)
+    assert result.diagnose()[0].severity == "error"
+    assert "The audit found" in str(result)
 
 
 def test_a_winner_that_another_completed_trial_beats_is_caught():

@@ -5,6 +5,7 @@ from dataclasses import asdict
 import pytest
 
 import hyperasha as ha
+from tests.support.oracle import violations
 from tests.support.problems import awkward_searches, healthy, warned
 from tests.support.searches import falling, make, play
 
@@ -29,7 +30,7 @@ def test_any_search_can_be_diagnosed_into_strict_json(name):
         diagnosis = result.diagnose()
     data = [asdict(finding) for finding in diagnosis]
     assert json.loads(json.dumps(data, allow_nan=False)) == data
-    assert "audit_failed" not in warned(result)
+    assert violations(result) == []
     assert str(diagnosis).replace("\n", "").isprintable()
 
 
