@@ -12,14 +12,13 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from brackets.checks import one_of
+from hyperasha.analysis.snapshot import Snapshot
 from hyperasha.records import Estimate, TrialRecord
 from hyperasha.storage.codec import name_of
 from hyperasha.system.extras import needs
 
 if TYPE_CHECKING:
     import pandas
-
-    from hyperasha.analysis.snapshot import Snapshot
 
 Row = dict[str, Any]
 
@@ -28,7 +27,7 @@ _STRING_OR_NON_FINITE = re.compile(r'"(?:[^"\\]|\\.)*"|Infinity|NaN')
 _STANDARD = {"Infinity": "1e999", "NaN": "null"}  # every JSON parser reads 1e999 as infinity
 
 
-def to_pandas(result: "Snapshot", table: str = "trials") -> "pandas.DataFrame":
+def to_pandas(result: Snapshot, table: str = "trials") -> "pandas.DataFrame":
     """One of the tables "trials", "reports", "retraining" and "rungs" as a DataFrame."""
     with needs("pandas"):
         import pandas
@@ -36,7 +35,7 @@ def to_pandas(result: "Snapshot", table: str = "trials") -> "pandas.DataFrame":
     return pandas.DataFrame(rows, columns=columns)
 
 
-def to_csv(result: "Snapshot", table: str = "trials") -> str:
+def to_csv(result: Snapshot, table: str = "trials") -> str:
     """One table as CSV. Text that a spreadsheet would take for a formula gets an apostrophe in front."""
     columns, rows = _table(result, table)
     text = io.StringIO()
@@ -46,7 +45,7 @@ def to_csv(result: "Snapshot", table: str = "trials") -> str:
     return text.getvalue()
 
 
-def to_json(result: "Snapshot", table: str | None = None) -> str:
+def to_json(result: Snapshot, table: str | None = None) -> str:
     """The whole result as a JSON object, or one table as a list of rows."""
     if table is not None:
         return dumps(_table(result, table)[1])
@@ -69,7 +68,7 @@ def to_json(result: "Snapshot", table: str | None = None) -> str:
     )
 
 
-def overview(result: "Snapshot") -> Row:
+def overview(result: Snapshot) -> Row:
     """The winner and the totals, as plain data whose size doesn't grow with the search."""
     best = result.best
     return {
@@ -144,7 +143,7 @@ def _metric_cells(metrics: Any) -> Row:
     return {f"metric.{name}": value for name, value in metrics.items()}
 
 
-def _trials(result: "Snapshot") -> Iterator[Row]:
+def _trials(result: Snapshot) -> Iterator[Row]:
     ranked = result.shortlist(len(result.trials))
     for rank, trial in enumerate(ranked, 1):
         yield {"rank": rank} | _flat(trial)
@@ -152,13 +151,13 @@ def _trials(result: "Snapshot") -> Iterator[Row]:
     yield from ({"rank": None} | _flat(trial) for trial in result.trials if trial.id not in scored)
 
 
-def _retraining(result: "Snapshot") -> Iterator[Row]:
+def _retraining(result: Snapshot) -> Iterator[Row]:
     for finalist in result.finalists:
         for run in (*finalist.runs, *finalist.tests):
             yield {"finalist": finalist.id, "phase": str(run.phase)} | _flat(run)
 
 
-def _reports(result: "Snapshot") -> Iterator[Row]:
+def _reports(result: Snapshot) -> Iterator[Row]:
     for run in result.runs:
         phase = str(run.phase)
         for resource, value in run.curve:
@@ -166,14 +165,14 @@ def _reports(result: "Snapshot") -> Iterator[Row]:
             yield row | _metric_cells(run.metrics[resource]) if resource in run.metrics else row
 
 
-def _rungs(result: "Snapshot") -> Iterator[Row]:
+def _rungs(result: Snapshot) -> Iterator[Row]:
     return map(asdict, result.rungs())
 
 
 _RUN = "id status score resource bracket seed seconds failure message"
 
 #: Each table's rows, and the columns that it has even when it is empty.
-TABLES: dict[str, tuple[Callable[["Snapshot"], Iterator[Row]], str]] = {
+TABLES: dict[str, tuple[Callable[[Snapshot], Iterator[Row]], str]] = {
     "trials": (_trials, f"rank {_RUN}"),
     "reports": (_reports, "id phase resource value"),
     "retraining": (_retraining, f"finalist phase {_RUN}"),
@@ -181,7 +180,7 @@ TABLES: dict[str, tuple[Callable[["Snapshot"], Iterator[Row]], str]] = {
 }
 
 
-def _table(result: "Snapshot", table: str) -> tuple[list[str], list[Row]]:
+def _table(result: Snapshot, table: str) -> tuple[list[str], list[Row]]:
     make, fixed = TABLES[one_of("table", table, TABLES)]
     rows = list(make(result))
     columns = dict.fromkeys(fixed.split())

@@ -1,60 +1,20 @@
 """`print(result)`: the winner, the important findings, the shortlist and the rung tables as plain text."""
 
-import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
 
 from brackets import Status
-from hyperasha.records import Estimate
+from hyperasha.analysis.diagnosis import diagnose
+from hyperasha.analysis.snapshot import Snapshot
+from hyperasha.analysis.text import config_text, interval_text, number, printable, table
 
-if TYPE_CHECKING:
-    from hyperasha.analysis.snapshot import Snapshot
 
-
-def summary(result: "Snapshot") -> str:
+def summary(result: Snapshot) -> str:
     """The whole printed result."""
     parts = [headline(result), _findings(result), _shortlist(result), totals(result), _rung_tables(result)]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
-def number(value: float | None) -> str:
-    """A score or resource, short enough for a table."""
-    if value is None:
-        return "-"
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
-
-
-def printable(text: str) -> str:
-    """Text with its control characters spelled out, so that it can't steer a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def config_text(config: Mapping[str, Any]) -> str:
-    """A configuration on one line, with rounded numbers."""
-    values = {name: f"{v:.4g}" if isinstance(v, float) else f"{v!r:.60}" for name, v in config.items()}
-    return printable(", ".join(f"{name}={value}" for name, value in values.items()))
-
-
-def interval_text(estimate: Estimate | None) -> str:
-    """An interval's ends."""
-    if estimate is None or math.isinf(estimate.low):
-        return "-"
-    return f"{number(estimate.low)} to {number(estimate.high)}"
-
-
-def table(header: Sequence[str], rows: Sequence[Sequence[object]], text_columns: int = 0) -> list[str]:
-    """Aligned lines. The last `text_columns` are flush left, the others flush right."""
-    cells = [[str(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    aligns = ">" * (len(header) - text_columns) + "<" * text_columns
-    return [
-        "".join(f"  {cell:{align}{width}}" for cell, align, width in zip(row, aligns, widths, strict=True)).rstrip()
-        for row in cells
-    ]
-
-
-def headline(result: "Snapshot") -> list[str]:
+def headline(result: Snapshot) -> list[str]:
     """The winner, and how far to trust its score."""
     best = result.best
     if best is None:
@@ -78,7 +38,7 @@ def headline(result: "Snapshot") -> list[str]:
     return lines
 
 
-def shortlist_table(result: "Snapshot") -> tuple[list[str], list[tuple[object, ...]]]:
+def shortlist_table(result: Snapshot) -> tuple[list[str], list[tuple[object, ...]]]:
     """The header and rows of the finalists on their retraining seeds, or else of the best trials."""
     rows: list[tuple[object, ...]]
     if any(finalist.runs for finalist in result.finalists):
@@ -100,9 +60,7 @@ def shortlist_table(result: "Snapshot") -> tuple[list[str], list[tuple[object, .
     return ["trial", "score", "resource", "status", "config"], rows
 
 
-def _findings(result: "Snapshot") -> list[str]:
-    from hyperasha.analysis.diagnosis import diagnose
-
+def _findings(result: Snapshot) -> list[str]:
     try:
         return list(map(str, diagnose(result).important))
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
@@ -110,14 +68,14 @@ def _findings(result: "Snapshot") -> list[str]:
         return [f"The diagnosis can't read this search: {printable(repr(error))}"]
 
 
-def _shortlist(result: "Snapshot") -> list[str]:
+def _shortlist(result: Snapshot) -> list[str]:
     header, rows = shortlist_table(result)
     if "seeds" in header:
         return ["Shortlist, retrained on shared seeds", *table(header, rows, 1)]
     return ["Shortlist", *table(header, rows, 2)] if rows else []
 
 
-def used_text(result: "Snapshot") -> str:
+def used_text(result: Snapshot) -> str:
     """The resource used, against the budget."""
     used, budget = number(result.used), result.settings.get("budget")
     if budget and result.used > budget and result.finalists and len(result.sessions) > 1:
@@ -125,7 +83,7 @@ def used_text(result: "Snapshot") -> str:
     return f"{used} of {number(budget)}" if budget else used
 
 
-def totals(result: "Snapshot") -> list[str]:
+def totals(result: Snapshot) -> list[str]:
     """The counts of trials and failures, and the resource used."""
     statuses = Counter(trial.status for trial in result.trials)
     counts = ", ".join(f"{statuses[status]} {status}" for status in Status if statuses[status])
@@ -140,7 +98,7 @@ def totals(result: "Snapshot") -> list[str]:
     return lines
 
 
-def _rung_tables(result: "Snapshot") -> list[str]:
+def _rung_tables(result: Snapshot) -> list[str]:
     rows = [
         (
             r.bracket,

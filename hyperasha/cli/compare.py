@@ -5,7 +5,7 @@ from typing import Any
 
 from brackets import Status
 from hyperasha.analysis import export
-from hyperasha.analysis.summary import interval_text, number, table
+from hyperasha.analysis.text import interval_text, number, table
 from hyperasha.api import load
 from hyperasha.cli.console import note, show, show_json
 from hyperasha.result import Result

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hyperasha.analysis.export import dumps
-from hyperasha.analysis.summary import printable
+from hyperasha.analysis.text import printable
 from hyperasha.records import TrialRecord
 from hyperasha.result import Result
 

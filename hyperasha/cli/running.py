@@ -10,7 +10,7 @@ from typing import Any
 
 from brackets import Retrain
 from hyperasha.analysis import export
-from hyperasha.analysis.summary import config_text, number
+from hyperasha.analysis.text import config_text, number
 from hyperasha.api import load, new_folder_name
 from hyperasha.cli import stored, tables
 from hyperasha.cli.console import note, show, show_json, stdout_reserved, winner

@@ -11,7 +11,7 @@ from typing import Any
 
 from brackets import Status
 from hyperasha.analysis import export
-from hyperasha.analysis.summary import config_text, number, table
+from hyperasha.analysis.text import config_text, number, table
 from hyperasha.api import load
 from hyperasha.cli.console import harmless, show, show_json
 from hyperasha.records import TrialRecord

@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from brackets import Status
-from hyperasha.analysis.summary import config_text, number
+from hyperasha.analysis.text import config_text, number
 from hyperasha.records import Standing
 from hyperasha.tuning.tuner import Tuner
 

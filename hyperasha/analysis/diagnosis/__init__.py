@@ -1,21 +1,18 @@
 """Whether to believe a search, and what to change next time. Each module holds the checks on one subject."""
 
-from typing import TYPE_CHECKING
+import numpy as np
 
 from hyperasha.analysis.diagnosis.findings import Diagnosis, Finding, Severity
+from hyperasha.analysis.snapshot import Snapshot
 from hyperasha.storage.journal import collector_paused
-
-if TYPE_CHECKING:
-    from hyperasha.analysis.snapshot import Snapshot
 
 __all__ = ["Diagnosis", "Finding", "Severity", "diagnose"]
 
 
 @collector_paused()
-def diagnose(result: "Snapshot") -> Diagnosis:
+def diagnose(result: Snapshot) -> Diagnosis:
     """Run every check on a search, finished or not."""
-    import numpy as np
-
+    # Every worker imports this package for the names above, and none needs the checks.
     from hyperasha.analysis.diagnosis import audit, curves, edges, failures, grace, noise, resources, rungs
     from hyperasha.analysis.diagnosis.facts import Facts
 

@@ -12,7 +12,8 @@ from brackets import Judgment, Status, Verdict
 from brackets.ladder import reached
 from brackets.scores import mean
 from hyperasha.analysis.diagnosis.facts import Facts
-from hyperasha.analysis.diagnosis.findings import Finding, Severity, counted
+from hyperasha.analysis.diagnosis.findings import Finding, Severity
+from hyperasha.analysis.text import counted
 from hyperasha.records import Phase, completed_scores
 
 MOST_LISTED = 20  # violations in the evidence

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from hyperasha.analysis.diagnosis.stats import Array
-from hyperasha.analysis.summary import printable
+from hyperasha.analysis.text import builtin, value_text
 from hyperasha.records import TrialRecord
-from hyperasha.storage.codec import name_of
 
 _ABSENT = float("nan")  # known by its identity, since None and NaN may be values
 
@@ -41,16 +40,6 @@ class Axis:
         if self.labels:
             return self.labels[int(value)]
         return f"{value:.0f}" if float(value).is_integer() and abs(value) < 1e9 else f"{value:.4g}"
-
-
-def builtin(value: Any) -> Any:
-    """A numpy scalar as the Python value that a loaded search would hold."""
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def value_text(value: Any) -> str:
-    """Any value of a configuration as short, printable text."""
-    return printable((value if isinstance(value, str) else name_of(builtin(value)))[:200])
 
 
 def is_number(value: Any) -> bool:

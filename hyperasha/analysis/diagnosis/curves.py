@@ -6,9 +6,9 @@ import numpy as np
 
 from brackets.ladder import REACH
 from hyperasha.analysis.diagnosis.facts import Facts
-from hyperasha.analysis.diagnosis.findings import Finding, Severity, counted
+from hyperasha.analysis.diagnosis.findings import Finding, Severity
 from hyperasha.analysis.diagnosis.stats import Array, evenly, rank_correlation
-from hyperasha.analysis.summary import number
+from hyperasha.analysis.text import counted, number
 from hyperasha.records import TrialRecord
 
 SAMPLE = 100

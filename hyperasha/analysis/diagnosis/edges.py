@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from hyperasha.analysis.diagnosis.axes import Axis
 from hyperasha.analysis.diagnosis.facts import Facts
-from hyperasha.analysis.diagnosis.findings import Finding, Severity, listed
+from hyperasha.analysis.diagnosis.findings import Finding, Severity
 from hyperasha.analysis.diagnosis.stats import Array, evenly, rank_correlation, ranks
+from hyperasha.analysis.text import listed
 
 EDGE = 0.05  # of a range
 NEAR = 0.15

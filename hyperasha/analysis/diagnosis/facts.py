@@ -5,17 +5,15 @@ from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from brackets import Judgment, Last, Status
 from brackets.ladder import REACH, Ladder
 from brackets.runs import Run
 from brackets.scores import BUILT_IN, Score
 from hyperasha.analysis.diagnosis.axes import Axis, axes_of
+from hyperasha.analysis.snapshot import Snapshot
 from hyperasha.records import TrialRecord
-
-if TYPE_CHECKING:
-    from hyperasha.analysis.snapshot import Snapshot
 
 LEADERS = 5
 
@@ -43,7 +41,7 @@ class Stretch(NamedTuple):
 class Facts:
     """A result, seen from the angles that the checks need."""
 
-    def __init__(self, result: "Snapshot") -> None:
+    def __init__(self, result: Snapshot) -> None:
         self.result = result
         self.trials = result.trials
         self.sign = result.sign

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from brackets import Status
 from hyperasha.analysis.diagnosis.axes import Axis
 from hyperasha.analysis.diagnosis.facts import Facts
-from hyperasha.analysis.diagnosis.findings import Finding, Severity, counted
+from hyperasha.analysis.diagnosis.findings import Finding, Severity
+from hyperasha.analysis.text import counted
 from hyperasha.records import FailureKind
 
 SERIOUS_SHARE = 0.1

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from hyperasha.analysis.summary import printable
+from hyperasha.analysis.text import printable
 
 
 class Severity(StrEnum):
@@ -66,17 +66,6 @@ class Diagnosis(tuple[Finding, ...]):
         return "\n".join(map(str, self)) or "No findings."
 
     __repr__ = __str__
-
-
-def counted(count: int, noun: str) -> str:
-    """A count with its noun, such as "1 trial" or "1,200 trials"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def listed(words: Iterable[object]) -> str:
-    """Words joined as in a sentence."""
-    *first, last = map(str, words)
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _strict(data: Any) -> Any:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from brackets.ladder import REACH, quota
 from hyperasha.analysis.diagnosis.facts import Facts
-from hyperasha.analysis.diagnosis.findings import Finding, Severity, counted, listed
+from hyperasha.analysis.diagnosis.findings import Finding, Severity
 from hyperasha.analysis.diagnosis.rungs import is_tied
 from hyperasha.analysis.diagnosis.stats import correlation_bound, evenly, rank_correlation
-from hyperasha.analysis.summary import number
+from hyperasha.analysis.text import counted, listed, number
 from hyperasha.records import TrialRecord
 
 SAMPLE = 200  # trials whose scores are compared at one level

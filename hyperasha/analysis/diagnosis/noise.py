@@ -9,7 +9,8 @@ import numpy as np
 from brackets import Status
 from brackets.race import paired_gaps
 from hyperasha.analysis.diagnosis.facts import Facts
-from hyperasha.analysis.diagnosis.findings import Finding, Severity, counted
+from hyperasha.analysis.diagnosis.findings import Finding, Severity
+from hyperasha.analysis.text import counted
 from hyperasha.records import Finalist
 
 POWER = 1.96 + 0.84  # standard errors at which a true gap shows four times in five, at the 5% level

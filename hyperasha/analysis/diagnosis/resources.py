@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from hyperasha.analysis.diagnosis.facts import Facts
-from hyperasha.analysis.diagnosis.findings import Finding, Severity, counted
-from hyperasha.analysis.summary import number
+from hyperasha.analysis.diagnosis.findings import Finding, Severity
+from hyperasha.analysis.text import counted, number
 from hyperasha.records import Phase
 
 LOW_UTILISATION = 0.5

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from brackets import Verdict
 from brackets.ladder import REACH, quota
 from hyperasha.analysis.diagnosis.facts import Facts, Table
-from hyperasha.analysis.diagnosis.findings import Finding, Severity, counted, listed
-from hyperasha.analysis.summary import number
+from hyperasha.analysis.diagnosis.findings import Finding, Severity
+from hyperasha.analysis.text import counted, listed, number
 
 FEWEST_TIED = 6
 TIED_SHARE = 2 / 3

@@ -1,28 +1,26 @@
 """The pictures as plotly figures."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from brackets.checks import one_of
 from hyperasha.analysis.diagnosis.facts import Facts
 from hyperasha.analysis.report.panels import INK, LAYOUT, Data, Panel, escaped
 from hyperasha.analysis.report.pictures import PICTURES, Picture
+from hyperasha.analysis.snapshot import Snapshot
 from hyperasha.system.extras import needs
-
-if TYPE_CHECKING:
-    from hyperasha.analysis.snapshot import Snapshot
 
 COLUMNS = 3
 ROW_GAP = 90  # pixels, for an axis title and the next row's heading
 
 
-def figure(result: "Snapshot", name: str) -> Any:
+def figure(result: Snapshot, name: str) -> Any:
     """One picture."""
     picture = PICTURES[one_of("name", name, PICTURES)]
     return _figure(picture, Facts(result))
 
 
-def figures(result: "Snapshot") -> dict[str, Any]:
+def figures(result: Snapshot) -> dict[str, Any]:
     """Every picture, by name."""
     facts = Facts(result)
     return {name: _figure(picture, facts) for name, picture in PICTURES.items()}

@@ -3,14 +3,12 @@
 from collections.abc import Iterable
 from html import escape
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hyperasha.analysis.diagnosis import Finding, diagnose
-from hyperasha.analysis.diagnosis.axes import value_text
-from hyperasha.analysis.summary import headline, printable, shortlist_table, totals
-
-if TYPE_CHECKING:
-    from hyperasha.analysis.snapshot import Snapshot
+from hyperasha.analysis.snapshot import Snapshot
+from hyperasha.analysis.summary import headline, shortlist_table, totals
+from hyperasha.analysis.text import printable, value_text
 
 
 def asset(name: str) -> str:
@@ -28,7 +26,7 @@ def exact(value: Any) -> str:
     return printable(repr(str(value))[:200]) if isinstance(value, str) else value_text(value)
 
 
-def winner(result: "Snapshot") -> str:
+def winner(result: Snapshot) -> str:
     """The winner's configuration, and how far to trust its score."""
     first, *notes = headline(result)
     best = result.best
@@ -53,7 +51,7 @@ def findings(diagnosis: Iterable[Finding]) -> str:
     return f'<ul class="findings">{items}</ul>' if items else ""
 
 
-def shortlist(result: "Snapshot") -> str:
+def shortlist(result: Snapshot) -> str:
     """The finalists on their retraining seeds, or else the best trials."""
     header, rows = shortlist_table(result)
     if not rows:
@@ -64,7 +62,7 @@ def shortlist(result: "Snapshot") -> str:
     return f'<div class="scroll">{table}</div>'
 
 
-def notebook(result: "Snapshot") -> str:
+def notebook(result: Snapshot) -> str:
     """What a notebook shows for a result."""
     footer = "<br>".join(map(text, totals(result)))
     parts = [winner(result), findings(diagnose(result).important), shortlist(result), f'<p class="note">{footer}</p>']

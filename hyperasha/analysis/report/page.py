@@ -5,28 +5,25 @@ import os
 from collections import Counter
 from pathlib import Path
 from string import Template
-from typing import TYPE_CHECKING
 
 from brackets import Status
 from hyperasha.analysis.diagnosis import Severity, diagnose
 from hyperasha.analysis.diagnosis.facts import Facts
-from hyperasha.analysis.diagnosis.findings import counted
 from hyperasha.analysis.report import markup
 from hyperasha.analysis.report.markup import asset, text
 from hyperasha.analysis.report.panels import LAYOUT, Panel
 from hyperasha.analysis.report.pictures import PICTURES, Picture
 from hyperasha.analysis.report.table import table
+from hyperasha.analysis.snapshot import Snapshot
 from hyperasha.analysis.summary import used_text
+from hyperasha.analysis.text import counted
 from hyperasha.storage.journal import collector_paused
 from hyperasha.system.extras import needs
-
-if TYPE_CHECKING:
-    from hyperasha.analysis.snapshot import Snapshot
 
 _GLYPHS = {None: "●", "star": "★", "diamond": "◆", "x-thin": "✕"}
 
 
-def write(result: "Snapshot", path: str | os.PathLike[str]) -> Path:
+def write(result: Snapshot, path: str | os.PathLike[str]) -> Path:
     """Write the report, and return where it is."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be the name of an HTML file, got {path!r}")
@@ -41,7 +38,7 @@ def write(result: "Snapshot", path: str | os.PathLike[str]) -> Path:
 
 
 @collector_paused()
-def page(result: "Snapshot") -> str:
+def page(result: Snapshot) -> str:
     """The whole report."""
     with needs("plot"):
         from plotly.offline import get_plotlyjs
@@ -91,7 +88,7 @@ def _totals(facts: Facts) -> str:
     return "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in totals.items())
 
 
-def _settings(result: "Snapshot") -> str:
+def _settings(result: Snapshot) -> str:
     settings = dict(result.settings)
     space = {f"space[{name!r}]": described for name, described in settings.pop("space").items()}
     return "".join(f"<dt>{text(name)}</dt><dd>{text(value)}</dd>" for name, value in (settings | space).items())

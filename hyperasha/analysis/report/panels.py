@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hyperasha.analysis.diagnosis.stats import evenly
-from hyperasha.analysis.summary import printable
+from hyperasha.analysis.text import printable
 
 Data = dict[str, Any]
 

@@ -8,7 +8,7 @@ from brackets import Status
 from hyperasha.analysis.diagnosis.facts import Facts, Stretch
 from hyperasha.analysis.diagnosis.stats import evenly
 from hyperasha.analysis.report.panels import FAILED, WINNER, Panel, colour_of, lines, log_axis, resource_ticks, titled
-from hyperasha.analysis.summary import number
+from hyperasha.analysis.text import number
 from hyperasha.records import TrialRecord
 
 MOST_STEPS = 200

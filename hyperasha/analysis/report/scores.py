@@ -8,7 +8,6 @@ import numpy as np
 from brackets import Status
 from hyperasha.analysis.diagnosis.axes import Axis
 from hyperasha.analysis.diagnosis.facts import Facts
-from hyperasha.analysis.diagnosis.findings import counted
 from hyperasha.analysis.diagnosis.stats import evenly
 from hyperasha.analysis.report.panels import (
     BLUE,
@@ -27,7 +26,7 @@ from hyperasha.analysis.report.panels import (
     score_axis,
     titled,
 )
-from hyperasha.analysis.summary import config_text, interval_text, number
+from hyperasha.analysis.text import config_text, counted, interval_text, number
 from hyperasha.records import Estimate, TrialRecord, completed_scores
 
 # More than these would only be ink, and would make a browser slow.

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from hyperasha.analysis.diagnosis.axes import builtin, is_number, value_text
+from hyperasha.analysis.diagnosis.axes import is_number
 from hyperasha.analysis.diagnosis.facts import Facts
 from hyperasha.analysis.report.panels import Data
-from hyperasha.analysis.summary import printable
+from hyperasha.analysis.text import builtin, printable, value_text
 
 COLUMNS = ["rank", "trial", "status", "score", "resource", "bracket", "seconds", "seed"]
 TRACEBACK_LINES = 30
