@@ -1,0 +1,233 @@
+import itertools
+import json
+import runpy
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+from hyperasha.storage.fingerprints import changed, file_fingerprint, fingerprint
+from hyperasha.storage.fingerprints.syntax import digest
+
+HEADER = """
+import argparse, collections, dataclasses, functools, itertools, logging, pathlib, random, threading, time
+import numpy as np
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Runs source as a script of its own, and gives its `f`."""
+    numbers = itertools.count()
+
+    def load(source, *, with_file=True):
+        source, names = HEADER + textwrap.dedent(source), {"__name__": "__main__"}
+        path = tmp_path / f"script{next(numbers)}.py"
+        if with_file:
+            path.write_text(source)
+        exec(compile(source, str(path), "exec"), names)
+        return names["f"]
+
+    return load
+
+
+# Each program is run with 1 and with 2 in place of the question mark.
+EDITS = [
+    "def f(x): return x + ?",
+    "f = [lambda x: x + 1, lambda x: x + 2][? - 1]",
+    "def g(x): return x * ?\ndef f(x): return g(x)",
+    "DECAY = 0.?\ndef f(x): return [x * DECAY for _ in range(2)]",
+    "A, B = ?, 3 - ?\ndef f(x): return A - B",
+    "def make(k): return lambda x: x * k\nf = make(?)",
+    "def f(x, k=?): return x * k",
+    "def f(x, *, k=(?,)): return x * k[0]",
+    "def g(x, k): return x * k\nf = functools.partial(g, k=?)",
+    "def g(s, x): return x * s['k']\nf = functools.partial(g, {'k': ?})",
+    "def twice(g):\n  @functools.wraps(g)\n  def w(*a): return ? * g(*a)\n  return w\n@twice\ndef f(x): return x",
+    "@functools.cache\ndef g(): return ?\ndef f(x): return g()",
+    "class C:\n  def __init__(s, k): s._k = k\n  def __call__(s, x): return s._k\nf = C(?)",
+    "class C:\n  def __init__(s, k): s.k = k\n  def m(s, x): return s.n()\n  def n(s): return s.k\nf = C(?).m",
+    "class B:\n  def m(s): return ?\nclass C(B):\n  def m(s): return super().m()\ndef f(x): return C().m()",
+    "class C:\n  _K = ?\n  @property\n  def k(s): return s._K\nf = C",
+    "@dataclasses.dataclass\nclass C:\n  k: int = ?\ndef f(x): return C().k",
+    "@dataclasses.dataclass(slots=True)\nclass C:\n  k: int\nf = [C(?)]",
+    "args = argparse.Namespace(env='v?')\ndef f(x):\n  args.lr = x\n  return len(args.env)",
+    "S = {'a': {'b': ?}}\ndef f(x): return dict(**S)",
+    "S = {'a': ?}\ndef f(x):\n  S['lr'] = x\n  return S.get('a')",
+    "X = np.arange(9.0) * ?\ndef f(x):\n  batch = X[[x]]\n  batch += 1\n  return batch",
+    "X = np.arange(9.0) * ?\ndef g(X):\n  X = X.copy()\n  X -= 1\n  return X\ndef f(x): return g(X)",
+    "X = np.full((3000, 1000), ?).T\ndef f(x): return X.sum()",
+    "import pandas as pd\nX = pd.DataFrame({'a': [1.0], 'b': ['?']})\ndef f(x): return X.b",
+    "import scipy.sparse\nX = scipy.sparse.eye(3) * ?\ndef f(x): return X",
+    "g = [np.sin, np.cos][? - 1]\ndef f(x): return g(x)",
+    "from sklearn.svm import SVC\nm = SVC(C=?)\ndef f(x): return m.fit(x)",
+    "from sklearn.metrics import make_scorer\nf = make_scorer(lambda a, b: ?)",
+    "from sklearn import pipeline, preprocessing as p\nf = pipeline.make_pipeline(p.FunctionTransformer(lambda x: ?))",
+    "f = {'a': [{'x', 'y?'}]}",
+]
+
+
+@pytest.mark.parametrize("with_file", [True, False])
+@pytest.mark.parametrize("source", EDITS)
+def test_an_edit_is_seen_and_a_repeat_is_not(load, source, with_file):
+    first, again, edited = (fingerprint(load(source.replace("?", n), with_file=with_file)) for n in "112")
+    assert changed(first, again) == []
+    assert changed(first, edited)
+
+
+STATE = [
+    "calls = []\ndef f(x): calls.append(x); return len(calls)",
+    "n = 0\ndef g():\n  global n\n  n += 1\ndef f(x): return n, g()",
+    "def make():\n  n = 0\n  def f(x):\n    nonlocal n\n    n += 1\n  return f\nf = make()",
+    "S = {'n': 0}\ndef f(x): S['n'] += 1; return dict(S)",
+    "n = [0]\ndef f(x): n[0] += 1",
+    "cache = {}\ndef f(x):\n  if x not in cache: cache[x] = 1\n  return cache[x]",
+    "def f(x, cache={}): return cache.setdefault(x, 1)",
+    "seen = collections.defaultdict(list)\ndef f(x): seen[x].append(1)",
+    "def f(x): f.calls += 1\nf.calls = 0",
+    "class C:\n  def __init__(s): s.n, s.a = 0, []\n  def __call__(s, x): s.n += 1; s.a.append(x); s.z = 1\nf = C()",
+    "class C:\n  n = 0\n  def __init__(s): C.n += 1\ndef f(x): return C()",
+    "class C:\n  @functools.cached_property\n  def k(s): return random.random()\nc = C()\ndef f(x): return c.k",
+    "r, c = np.random.default_rng(), itertools.count()\ndef f(x): r.random(), next(c)",
+    "lock, log = threading.Lock(), logging.getLogger()\ndef f(x): lock.acquire(False), log.debug(x)",
+    "out, start = pathlib.Path(str(random.random())), time.time()\ndef f(x): return out / 'a', start",
+    "w = np.zeros(3)\ndef f(x): w[:] = w + 1",
+    "from sklearn.linear_model import Ridge\nm = Ridge()\ndef f(x): m.set_params(alpha=x).fit([[0], [1]], [0, 1])",
+]
+STATE_SEEN_IN_SOURCE = [
+    "w = np.zeros(3)\ndef step(v): v -= 1\ndef f(x): step(w)",
+    "w = np.zeros(3)\ndef f(x):\n  v = w\n  v += 1",
+    "w = [np.zeros(3)]\ndef f(x):\n  for v, g in zip(w, [1]): v += g",
+    "w = np.arange(99)\ndef f(x): np.random.shuffle(w)",
+    "def g(log, x): log.append(x)\nf = functools.partial(g, [])",
+]
+
+
+@pytest.mark.parametrize(
+    ("source", "with_file"), [*itertools.product(STATE, [True, False]), *((s, True) for s in STATE_SEEN_IN_SOURCE)]
+)
+def test_state_that_the_function_changes_is_left_out(load, source, with_file):
+    function = load(source, with_file=with_file)
+    before = fingerprint(function)
+    function(5)
+    assert fingerprint(function) == before == fingerprint(load(source, with_file=with_file))
+
+
+def test_names_comments_and_layout_do_not_matter(load):
+    before = load("K = 2\ndef g(x): return x * K\ndef f(x): return g(x) + g(1)")
+    after = load('''
+        def objective(x: float) -> float:
+            """Says what it does."""
+            return (scaled(x)  # a comment
+                    + scaled(1))
+        def scaled(x):
+            return x*FACTOR
+        f, FACTOR = objective, 2
+    ''')
+    assert changed(fingerprint(before), fingerprint(after)) == []
+
+
+def test_only_the_settings_that_are_read_count_and_none_is_kept_in_clear(load):
+    source = "args = argparse.Namespace(env='{}', n_trials={})\ndef g(a): return a.env\ndef f(x): return g(args)"
+    first, longer, other = (fingerprint(load(source.format(*a))) for a in [("Hop", 1), ("Hop", 2), ("Ant", 1)])
+    assert changed(first, longer) == []
+    assert changed(first, other) == ["a.env"]
+    assert "Hop" not in json.dumps(first)
+
+
+def test_a_file_edited_after_import_is_not_mistaken_for_the_running_code(tmp_path):
+    path = tmp_path / "script.py"
+    path.write_text("def f(x):\n    return x + 1\n")
+    running = runpy.run_path(str(path))["f"]
+    path.write_text("def f(x):\n    return x - 1\n")
+    assert changed(fingerprint(running), fingerprint(runpy.run_path(str(path))["f"])) == ["f"]
+
+
+@pytest.mark.parametrize("use", ["import own\ndef f(): return own.g()", "def f():\n  from own import g\n  return g()"])
+def test_the_users_modules_are_followed_alike_in_every_process(tmp_path, use):
+    def run(helper):
+        (tmp_path / "own.py").write_text(f"def g(): return 'a' in {helper}")
+        printed = subprocess.check_output([sys.executable, "-B", tmp_path / "main.py"])
+        return json.loads(printed)
+
+    imports = "import json\nfrom hyperasha.storage.fingerprints import fingerprint"
+    (tmp_path / "main.py").write_text(f"{imports}\n{use}\nprint(json.dumps(fingerprint(f)))")
+    first = run("{'a', 'b'}")
+    assert first == run("{'a',  'b'}  # the same")
+    assert changed(first, run("{'c'}")) in (["g"], ["own.py"])
+
+
+def test_the_digests_are_the_same_on_every_version_of_python(load):
+    function = load("""
+        @dataclasses.dataclass
+        class Model:
+            width: int = 3
+            def __call__(self, x: float) -> str:
+                def inner(y: np.ndarray): return [f"{y:>{self.width}} {z!r}" for z in sorted(SIZES)]
+                try:
+                    return inner(x) if x else pathlib.Path("a")
+                finally:
+                    logging.info("done")
+        SIZES = {1, 2}
+        f = Model()
+    """)
+    assert digest(fingerprint(function)) == "c9a287b83332"
+
+
+def test_odd_objects_do_not_raise():
+    class Hostile:
+        def __getattribute__(self, name):
+            raise RuntimeError(name)
+
+    hostile, loop = Hostile(), []
+    loop.append(loop)
+    assert fingerprint([hostile, loop, lambda: hostile.a.b, np.array(None), sys.stdout, iter([]), type, 10**5000])
+
+
+def test_an_object_can_speak_for_itself():
+    class Script:
+        def __init__(self, text):
+            self.text = text
+
+        def _fingerprint(self):
+            return {"train.sh": self.text.strip()}
+
+    assert changed(fingerprint(Script("a")), fingerprint(Script("a "))) == []
+    assert changed(fingerprint(Script("a")), fingerprint(Script("b"))) == ["train.sh"]
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "same", "other"),
+    [
+        ("train.py", "import a.b\nx = 1", '"""Doc."""\r\nimport a.b\r\nx=(1)  # one', "import a.b\nx = 2"),
+        ("train.sh", "echo 1\n", "# note\r\n\r\necho 1\r\n", "echo 2\n"),
+        ("train", "#!/bin/bash -e\necho 1", "#!/bin/bash -e\n  # note\necho 1", "#!/bin/bash -e\necho 2"),
+        ("train.R", "x <- 1\n", "x <- 1\r\n", "x <- 2\n"),
+        ("broken.py", "def (\n", "def (\r\n", "def [\n"),
+    ],
+)
+def test_files_are_known_by_content(tmp_path, name, first, same, other):
+    def of(text):
+        (tmp_path / name).write_bytes(text.encode())
+        return file_fingerprint(tmp_path / name)
+
+    assert of(first) == of(same)
+    assert changed(of(first), of(other)) == [name]
+
+
+def test_a_script_covers_the_modules_that_it_imports(tmp_path):
+    (tmp_path / "nets").mkdir()
+    files = {
+        "train.py": "import numpy, nets.a",
+        "nets/a.py": "from . import b",
+        "nets/b.py": "import train",
+        "c.py": "",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    before = file_fingerprint(tmp_path / "train.py")
+    for name in ("nets/b.py", "c.py"):
+        (tmp_path / name).write_text("import train\nx = 1")
+    assert changed(before, file_fingerprint(tmp_path / "train.py")) == ["b.py"]
