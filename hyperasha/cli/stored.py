@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from hyperasha.cli.searchfile import SearchFile
-from hyperasha.system import posix
+from hyperasha.system import files
 
 FILE_NAME = "search-file.json"
 
@@ -16,7 +16,7 @@ def store(search: SearchFile, directory: Path) -> None:
     record = {"places": places, "text": search.text, "overrides": search.overrides, "baseline": search.baseline}
     partial = directory / f"{FILE_NAME}.partial"
     partial.write_text(json.dumps(record, indent=2) + "\n")
-    posix.sync(partial)
+    files.sync(partial)
     partial.replace(directory / FILE_NAME)
 
 

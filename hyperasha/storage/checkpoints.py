@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from hyperasha.system import posix
+from hyperasha.system import files
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -49,11 +49,11 @@ def write(directory: Path, trial: int, resource: float, save: Callable[[Path], o
         save(partial)
         for path in [*partial.rglob("*"), partial]:
             if not path.is_symlink():
-                posix.sync(path)
+                files.sync(path)
         if final.exists():
             _delete(final)
         partial.rename(final)
-        posix.sync(home)
+        files.sync(home)
         return final
     except Exception as error:
         # Some writers, torch.save among them, hide the error number.

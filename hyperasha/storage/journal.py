@@ -12,7 +12,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from hyperasha.system.posix import lock
+from hyperasha.system.files import lock
 
 FILE_NAME = "journal.jsonl"
 SYNC_SECONDS = 1.0

@@ -14,7 +14,7 @@ from hyperasha.execution.command.process import Process
 from hyperasha.execution.command.reports import FORM, Reader, Reading, Reporting
 from hyperasha.execution.pool import Failed
 from hyperasha.storage import checkpoints
-from hyperasha.system import posix
+from hyperasha.system import processes
 from hyperasha.trial import InvalidConfig, Trial
 
 _AHEAD = ".hyperasha-reports.json"  # what a paused command had printed beyond its rung
@@ -165,7 +165,7 @@ class _Launch:
         tail = self._reader.tail()
         if code:
             cause = next((line for line in reversed(tail) if "error" in line.lower()), tail[-1] if tail else "")
-            message = f"the command {posix.describe_exit(code)}" + (f": {cause.strip()}" if cause else "")
+            message = f"the command {processes.describe_exit(code)}" + (f": {cause.strip()}" if cause else "")
             raise Failed("crash" if code < 0 else "error", message, "\n".join(tail))
         if not self._reached:
             wanted = "matches the pattern" if self._command.reporting.pattern else f"is like {FORM!r}"

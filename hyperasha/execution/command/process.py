@@ -11,7 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from hyperasha.execution.command.reports import Reader
-from hyperasha.system import posix
+from hyperasha.system import processes
+from hyperasha.system.guard import Guard
 
 _GRACE = 5.0  # seconds between SIGTERM and SIGKILL
 _LINGER = 1.0  # seconds for which a `tee` that outlives the command may still pass its output on
@@ -48,7 +49,7 @@ class Process:
         finally:
             for fd in theirs:
                 os.close(fd)
-        self._guard: posix.Guard | None = posix.Guard(self._child.pid, self._mark)
+        self._guard: Guard | None = Guard(self._child.pid, self._mark)
 
     @property
     def code(self) -> int | None:
@@ -76,7 +77,7 @@ class Process:
         if self._child.poll() is not None:
             self._exited_at = self._exited_at or time.monotonic()
             if time.monotonic() > self._exited_at + _LINGER:  # something that it left behind holds the streams
-                posix.kill_family(self._child.pid, self._mark)
+                processes.kill_family(self._child.pid, self._mark)
                 if not ready:
                     self._close_streams()
         return bool(ready)
@@ -105,14 +106,14 @@ class Process:
             while self.code is None and time.monotonic() < deadline:
                 self.read()
         finally:
-            posix.kill_family(self._child.pid, self._mark)
+            processes.kill_family(self._child.pid, self._mark)
             self._child.wait()
             guard.dismiss()
             self._close_streams()
 
     def _signal(self, number: int) -> None:
         # Launchers such as torchrun put their workers in groups of their own.
-        for pid in {self._child.pid, *posix.offspring(self._child.pid, self._mark)} if self.code is None else ():
+        for pid in {self._child.pid, *processes.offspring(self._child.pid, self._mark)} if self.code is None else ():
             with contextlib.suppress(OSError):
                 os.kill(pid, number)
 

@@ -23,7 +23,7 @@ from hyperasha.execution.local import hardware
 from hyperasha.execution.local.slots import Slots
 from hyperasha.execution.pool import ANSWERED, LAST, Crashed, Message, Saved
 from hyperasha.storage import checkpoints, logs
-from hyperasha.system import posix
+from hyperasha.system import processes
 
 _POLL = 0.1  # seconds between looks for a kill, and at whether the driver is still there
 _LOG_INTERVAL = 1.0
@@ -50,7 +50,7 @@ _objectives_lock = threading.Lock()
 
 def relay(driver: str, place: int, places: int, threads: int, gpus: hardware.Gpus) -> None:
     """Serve the driver at the mailbox `driver`, as number `place` of this Dask worker's `places` relays."""
-    posix.require("A Dask worker that runs trials", instead="start the Dask worker under WSL")
+    processes.require_posix("A Dask worker that runs trials", instead="start the Dask worker under WSL")
     env = hardware.environments(places, threads, gpus)[place]
     with (
         tempfile.TemporaryDirectory(prefix="hyperasha-", dir=get_worker().local_directory) as folder,

@@ -6,7 +6,7 @@ from pathlib import Path
 from brackets.checks import whole
 from hyperasha.execution.local import hardware
 from hyperasha.execution.pool import Handler, Pool, Session
-from hyperasha.system import posix
+from hyperasha.system import processes
 from hyperasha.trial import Objective
 
 
@@ -26,7 +26,7 @@ class LocalPool(Pool):
     """
 
     def __init__(self, n_jobs: int = 1, *, gpus: hardware.Gpus = None, threads: int | None = None) -> None:
-        posix.require("LocalPool", instead="pass pool=InlinePool(), or drive a Tuner yourself")
+        processes.require_posix("LocalPool", instead="pass pool=InlinePool(), or drive a Tuner yourself")
         n_jobs = whole("n_jobs", n_jobs, None)
         if n_jobs == 0:
             raise ValueError("n_jobs must be a number of workers, or -1 for all cores, got 0")

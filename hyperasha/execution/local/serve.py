@@ -15,7 +15,7 @@ from hyperasha.execution.call import execute
 from hyperasha.execution.local import payload, wire
 from hyperasha.execution.pool import ANSWERED, Ended, Fatal, Fault, Message
 from hyperasha.storage import logs
-from hyperasha.system import posix
+from hyperasha.system import files, processes, signals
 
 _LEAK = 300 * 2**20
 _LONG_TRIAL = 5.0
@@ -23,8 +23,8 @@ _LONG_TRIAL = 5.0
 
 def serve(pipe: Connection, payload_fd: int, directory: Path, mark: str) -> None:
     """Run tasks from `pipe`."""
-    posix.detach()
-    posix.keep_from_children(pipe.fileno())  # a child that held it would hide our death
+    signals.leave_terminal()
+    files.keep_from_children(pipe.fileno())  # a child that held it would hide our death
     # Data loaders and vectorised environments fail under the start method that loky leaves.
     multiprocessing.set_start_method(None, force=True)
     faulthandler.enable()
@@ -81,7 +81,7 @@ class _Health:
             # After a CUDA error every later call in the process fails too.
             if fault.kind == "out_of_memory" or "cuda" in fault.message.lower() or self._children():
                 return True
-        elif posix.has_children():
+        elif processes.count_descendants():
             # Some children are meant to stay (a nested pool, a fork server); ever more are a leak.
             children = self._children()
             self._children_limit = self._children_limit or 2 * children
@@ -89,12 +89,12 @@ class _Health:
                 return True
         if seconds > _LONG_TRIAL:
             gc.collect()  # a model caught in a reference cycle holds GPU memory that we can't see
-        memory = posix.private_memory()
+        memory = processes.private_memory()
         self._memory_limit = self._memory_limit or memory + max(_LEAK, memory // 2)
         if memory <= self._memory_limit:
             return False
         gc.collect()
-        return posix.private_memory() > self._memory_limit
+        return processes.private_memory() > self._memory_limit
 
     def _children(self) -> int:
-        return len(posix.offspring(os.getpid(), self._mark))
+        return len(processes.offspring(os.getpid(), self._mark))

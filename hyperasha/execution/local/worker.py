@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import signal
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +17,8 @@ from brackets import Decision
 from hyperasha.execution.local import serve, wire
 from hyperasha.execution.pool import Crashed, Message, Task
 from hyperasha.storage import logs
-from hyperasha.system import posix
+from hyperasha.system import files, processes, signals
+from hyperasha.system.guard import Guard
 
 _starting = threading.Lock()  # the threads of a Dask worker share one daemon flag
 
@@ -39,10 +41,10 @@ class Worker:
 
     def __init__(self, payload_fd: int, directory: Path, env: Mapping[str, str]) -> None:
         logs.path(directory, 0).parent.mkdir(exist_ok=True)
-        self._guard: posix.Guard | None = None
+        self._guard: Guard | None = None
         self._mark = f"HYPERASHA_WORKER_{os.urandom(8).hex()}"
         self._pipe, theirs = multiprocessing.Pipe()
-        posix.keep_from_children(self._pipe.fileno())
+        files.keep_from_children(self._pipe.fileno())
         self._process = get_context("loky").Process(
             target=serve.serve,
             args=(theirs, _Inherited(payload_fd), directory, self._mark),
@@ -51,9 +53,9 @@ class Worker:
         )
         resource_tracker.ensure_running()  # starting it lets Ctrl-C through, so do that first
         try:
-            with theirs, _children_allowed(), posix.interrupts_held():
+            with theirs, _children_allowed(), signals.blocked({signal.SIGINT}):
                 self._process.start()
-                self._guard = posix.Guard(self._process.pid, self._mark)
+                self._guard = Guard(self._process.pid, self._mark)
         except BaseException:
             Worker.kill_all([self])
             raise
@@ -83,7 +85,7 @@ class Worker:
     def died(self) -> Crashed | None:
         """Check on the process itself: a child forked by C code can hold a dead worker's pipe open."""
         code = self._process.exitcode
-        return None if code is None else Crashed(f"the worker process {posix.describe_exit(code)}")
+        return None if code is None else Crashed(f"the worker process {processes.describe_exit(code)}")
 
     def hang_up(self) -> None:
         """Close the pipe, upon which an idle worker exits in good order."""
@@ -100,7 +102,7 @@ class Worker:
     def kill_all(workers: Sequence["Worker"]) -> None:
         """Kill these processes and all that they started."""
         started = [worker for worker in workers if worker._process.pid is not None]
-        posix.kill_families({worker._process.pid: worker._mark for worker in started})
+        processes.kill_families({worker._process.pid: worker._mark for worker in started})
         # Wait for their memory and GPUs, but not for good: a process stuck in a device driver can't die.
         deadline = time.monotonic() + 0.5
         for worker in workers:

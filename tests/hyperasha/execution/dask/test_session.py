@@ -1,4 +1,4 @@
-"""What is special to a cluster, on real Dask processes. test_pools.py has what all pools share."""
+"""What is special to a cluster, on real Dask processes. ../test_pool.py has what all pools share."""
 
 import os
 import random
@@ -83,7 +83,7 @@ def test_a_killed_worker_and_then_a_killed_driver_cost_no_finished_step(cluster,
         here = Path.cwd()
 
         def objective(trial):
-            from tests.hyperasha.pools.dask.test_session import first_time, note, train
+            from tests.hyperasha.execution.dask.test_session import first_time, note, train
 
             def before_step(step):
                 if step in (4, 7) and first_time(here / f"flag {{step}}"):
@@ -384,7 +384,7 @@ def test_a_search_leaves_nothing_on_the_cluster(shared_cluster, search):
     wait_until(lambda: not list(shared_cluster.folder.glob("*/*/worker-*/hyperasha-*")))
     for worker in shared_cluster.workers.values():
         family = psutil.Process(worker.pid).children(recursive=True)
-        assert not [p for p in family if "popen_loky" in " ".join(p.cmdline()) or "posix.py" in " ".join(p.cmdline())]
+        assert not [p for p in family if "popen_loky" in " ".join(p.cmdline()) or "_WORKER_" in " ".join(p.cmdline())]
     assert client.submit(abs, -1).result() == 1
 
 
