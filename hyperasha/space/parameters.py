@@ -4,9 +4,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass
-from decimal import Decimal
-from functools import cached_property
+from fractions import Fraction
+from functools import cached_property, partial
 from numbers import Real
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,12 @@ from brackets.checks import number, positive, whole
 When = Mapping[str, Any] | None
 
 LARGEST = 1e300  # samplers work in floats
+_STEP_TOLERANCE = 1e-6  # a grid that misses `high` by this share of a step, through rounding, ends on it
+_SPACE_MODULES = (
+    *("hyperasha.space.space", "optuna.distributions", "ray.tune.search.sample", "hyperopt.pyll", "skopt.space"),
+    *("ConfigSpace", "nevergrad.parametrization", "flaml.tune.sample", "syne_tune.config_space", "ax.core.parameter"),
+    *("keras_tuner.src.engine.hyperparameters", "sklearn_genetic.space"),
+)
 
 
 class Parameter(ABC):
@@ -65,12 +72,6 @@ class _Range(Parameter):
             raise TypeError(f"log must be True or False, got {self.log!r}")
         if self.log and self.low <= 0:
             raise ValueError(f"low must be above 0 with log=True, got low={self.low}")
-
-    @cached_property
-    def count(self) -> int | None:
-        if self.step is None:
-            return 1 if self.low == self.high else None
-        return int((Decimal(repr(self.high)) - Decimal(repr(self.low))) / Decimal(repr(self.step))) + 1
 
     @cached_property
     def _ends(self) -> tuple[float, float]:
@@ -123,8 +124,23 @@ class Float(_Range):
             object.__setattr__(self, "step", float(positive("step", self.step)))
         super().__post_init__()
 
+    @cached_property
+    def count(self) -> int | None:
+        if self.step is None:
+            return 1 if self.low == self.high else None
+        steps = (_as_fraction(self.high) - _as_fraction(self.low)) / _as_fraction(self.step)
+        return math.floor(steps + Fraction(_STEP_TOLERANCE)) + 1
+
+    @cached_property
+    def _grid(self) -> tuple[int, int, int]:
+        """`low` and `step` over one denominator. Sums of floats would give 0.30000000000000004 for 0.3."""
+        low, step = _as_fraction(self.low), _as_fraction(self.step or 0)
+        return low.numerator * step.denominator, step.numerator * low.denominator, low.denominator * step.denominator
+
     def nth(self, index: int) -> float:
-        return float(Decimal(repr(self.low)) + index * Decimal(repr(self.step or 0)))  # 0.3, not 0.30000000000000004
+        low, step, denominator = self._grid
+        value = (low + index * step) / denominator if index else self.low
+        return self.high if index and self.high - value <= _STEP_TOLERANCE * (self.step or 0) else value
 
 
 @dataclass(frozen=True)
@@ -138,6 +154,10 @@ class Int(_Range):
         if max(abs(self.low), abs(self.high)) > LARGEST:
             raise ValueError(f"low and high must be within ±{LARGEST}, got low={self.low} and high={self.high}")
         super().__post_init__()
+
+    @cached_property
+    def count(self) -> int:
+        return int((self.high - self.low) // (self.step or 1)) + 1
 
     def nth(self, index: int) -> int:
         return int(self.low + index * (self.step or 1))
@@ -166,7 +186,7 @@ class Choice(Parameter):
         object.__setattr__(self, "options", tuple(o.item() if isinstance(o, np.generic) else o for o in listed))
         if not self.options:
             raise ValueError(f"options must hold at least one value, got {given!r}")
-        if _holds_parameter(self.options):
+        if holds_parameter(self.options):
             raise TypeError(f"options must be values, not parameters (use when= for those), got {given!r}")
 
     @property
@@ -269,30 +289,21 @@ def same(a: Any, b: Any) -> bool:
     return not (getattr(a, "ndim", 0) or getattr(b, "ndim", 0)) and bool(a == b)
 
 
-def _holds_parameter(value: Any) -> bool:
+def is_foreign(value: object) -> bool:
+    """Whether a value is a parameter of another tuner, or a whole space."""
+    return any(kind.__module__.startswith(_SPACE_MODULES) for kind in type(value).__mro__)
+
+
+def holds_parameter(value: Any) -> bool:
+    """Whether a value is a parameter or has one inside, as `{"lr": Float(0, 1)}` and `SVC(C=Float(0, 1))` do."""
     if isinstance(value, Mapping | list | tuple):
-        return any(map(_holds_parameter, value.values() if isinstance(value, Mapping) else value))
-    return isinstance(value, Parameter)
+        return any(map(holds_parameter, value.values() if isinstance(value, Mapping) else value))
+    arguments = value.keywords if isinstance(value, partial) else getattr(value, "__dict__", {})
+    inside = arguments.values() if isinstance(arguments, dict) and not isinstance(value, ModuleType) else ()
+    return is_foreign(value) or any(isinstance(item, Parameter) for item in (value, *inside))
 
 
-def as_parameter(name: str, given: Any) -> Parameter:
-    """An entry of a space as a `Parameter`. A constant is a choice of one."""
-    if isinstance(given, Parameter):
-        return given
-    if isinstance(given, range) and given and given.step > 0:
-        return Int(given[0], given[-1], step=given.step)
-    if isinstance(given, list | range | Set) or getattr(given, "ndim", None) == 1:
-        try:
-            return Choice(given)
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"space[{name!r}]: {error}") from None
-    if hasattr(given, "ppf") and hasattr(given, "dist"):
-        if not np.isfinite(median := given.ppf(0.5)).all() or np.ndim(median):
-            raise ValueError(f"space[{name!r}] must draw one number, but this {given.dist.name} has median {median}")
-        return Distribution(given)
-    if hasattr(given, "ppf") or hasattr(given, "icdf") or _holds_parameter(given):
-        raise TypeError(
-            f"space[{name!r}] must be a Float, Int, Choice, list, frozen scipy.stats distribution or constant, "
-            f"with no parameter nested in it, got {given!r}"
-        )
-    return Choice([given])
+def _as_fraction(value: float) -> Fraction:
+    """The fraction that a float was most likely written as: 1/10 for 0.1, and 1/11 for 0.09090909090909091."""
+    simple = Fraction(value).limit_denominator(10_000)
+    return simple if math.isclose(simple, value, rel_tol=1e-15) else Fraction(repr(value))

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from brackets.checks import hint
-from hyperasha.space.parameters import Choice, Float, Int, Parameter, as_parameter, same
+from hyperasha.space.parameters import Choice, Float, Int, Parameter, same
+from hyperasha.space.spellings import as_parameter
 
 Config = dict[str, Any]
 
@@ -68,7 +69,7 @@ class Space:
         return self.constraint is None or bool(self.constraint(dict(config)))
 
     def at(self, point: Sequence[float], fixed: Mapping[str, Any] | None = None) -> Config:
-        """The configuration at a point of the unit cube, which has one coordinate a parameter."""
+        """The configuration at a point of the unit cube, which has one coordinate per parameter."""
         config: Config = {}
         for (name, param), unit in zip(self.params.items(), point, strict=True):
             if self.active(name, config):

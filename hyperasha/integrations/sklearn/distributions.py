@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hyperasha.space import Config, Space
-from hyperasha.space.parameters import Choice, Distribution, Float, Int, Parameter, When, as_parameter
+from hyperasha.space.parameters import Choice, Distribution, Float, Int, Parameter, When
+from hyperasha.space.spellings import as_parameter
 
 _BRANCH = "param_distributions"  # the parameter that picks one dict of a list
 

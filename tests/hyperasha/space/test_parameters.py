@@ -51,6 +51,21 @@ def test_both_ends_are_included_and_as_likely_as_the_rest(param, values):
     assert [param.nth(i) for i in range(param.count)] == values
 
 
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (-1, 1), (0.1, 0.1 * 7), (0, math.pi), (1e-9, 1e-8), (1 / 3, 2 / 3)])
+def test_a_step_that_divides_the_range_ends_on_high(low, high):
+    for steps in range(1, 60):
+        param = ha.Float(low, high, step=(high - low) / steps)
+        values = [param.nth(i) for i in range(param.count)]
+        assert (len(values), values[0], values[-1], param.at(1)) == (steps + 1, low, high, high)
+        assert [param.at(param.locate(value)) for value in values] == values
+
+
+def test_a_step_gives_the_numbers_that_one_would_write():
+    assert list(map(ha.Float(0, 1, step=1 / 11).nth, range(12))) == [i / 11 for i in range(12)]
+    assert ha.Float(-1, 1, step=1 / 3).nth(3) == 0
+    assert (ha.Float(0, 1, step=np.float32(0.1)).count, ha.Float(0, 0.999, step=0.1).count) == (11, 10)
+
+
 def test_a_log_scale_gives_each_decade_the_same_share():
     decades = Counter(math.floor(math.log10(ha.Float(1e-5, 1e-2, log=True).at(unit))) for unit in UNITS)
     assert decades == {-5: 400, -4: 400, -3: 400}

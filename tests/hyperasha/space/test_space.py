@@ -51,7 +51,7 @@ def test_a_constraint_rejects_combinations_without_using_up_trials(sampler):
         ({1: [1, 2]}, "space must be a Space or a dict from names"),
         ({"a": []}, r"space\['a'\]: options must hold at least one"),
         ({"a": {1, 2}}, r"space\['a'\]: options must be a list"),
-        ({"a": stats.norm}, r"space\['a'\] must be .* frozen"),
+        ({"a": stats.norm}, r"space\['a'\] .* Write a frozen"),
         ({"a": stats.uniform(0, -1)}, r"space\['a'\].* uniform"),
         ({"a": {"b": ha.Int(1, 2)}}, r"space\['a'\] .* no parameter nested"),
         ({"a": {"b": ({"c": ha.Int(1, 2)},)}}, r"space\['a'\] .* no parameter nested"),
