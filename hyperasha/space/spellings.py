@@ -2,7 +2,7 @@
 
 import enum
 import io
-from collections.abc import Iterator, Mapping, MappingView, MutableSequence, Set
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, MappingView, MutableSequence, Set
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ def as_parameter(name: str, given: Any) -> Parameter:
         return Int(given[0], given[-1], step=given.step)
     if _lists_options(given):
         try:
-            return Choice(list(given) if isinstance(given, MappingView) else given)
+            return Choice(list(given) if isinstance(given, KeysView | ItemsView) else given)
         except (TypeError, ValueError) as error:
             raise type(error)(f"space[{name!r}]: {error}") from None
     if hasattr(given, "ppf") and hasattr(given, "dist"):

@@ -188,6 +188,11 @@ class _Reader(ast.NodeVisitor):
                     self._use(value, "read", callee, position)
                 for keyword in keywords:
                     self._use(keyword.value, "read", callee, keyword.arg or "**")
+            case ast.If(test=test, body=[ast.Raise(exc=ast.expr() as error)], orelse=[]) if _is_interrupt(error):
+                # A switch that stands in for Ctrl-C changes no score, and is turned off in order to resume.
+                first = len(self.uses)
+                self.visit(test)
+                self.uses += [Use(use.path, "store") for use in self.uses[first:] if not use.callee]
             case ast.Import(names=names):
                 self.imports += [alias.name for alias in names]
             case ast.ImportFrom(module=module, names=names, level=level):
@@ -230,6 +235,10 @@ class _Reader(ast.NodeVisitor):
                     self._alias(item, value, NAMED_ITEM)
             case (ast.Name(id=name), _) if path := _path(value):
                 self._aliases.append((name, (*(NAMED_ITEM if step is ... else step for step in path), *steps)))
+
+
+def _is_interrupt(error: ast.expr) -> bool:
+    return _path(error.func if isinstance(error, ast.Call) else error) == ("KeyboardInterrupt",)
 
 
 def _path(node: ast.AST) -> Path:

@@ -72,6 +72,7 @@ class _Walk:
         self._followed: dict[object, object] = {}
         self._open: set[int] = set()
         self._depth_in_code = 0
+        self._in_frozen_estimator = False
         self._sampler = Sampler()
         self._parts: list[tuple[str, str]] = []
 
@@ -175,7 +176,13 @@ class _Walk:
         )
         if has_settings or not (self._depth_in_code or is_own_class(kind)):
             names |= stored & {*setting_names(kind), "_modules", "kwargs"}
-        kept = sorted(name for name in names if (id(value), name) not in self._state and not name.endswith("_"))
+        if kind.__name__ == "FrozenEstimator" or self._in_frozen_estimator:
+            # What such a model has learnt is a constant, and not the state of a training.
+            outside, self._in_frozen_estimator = self._in_frozen_estimator, True
+            described = self._describe(value.__getstate__())
+            self._in_frozen_estimator = outside
+            return described
+        kept = sorted(name for name in names if (id(value), name) not in self._state)
         return [(name, self._describe(getattr(value, name, None))) for name in kept]
 
     def _describe_module(self, module: ModuleType) -> str:

@@ -115,6 +115,11 @@ def test_state_that_the_function_changes_is_left_out(load, source, with_file):
     assert fingerprint(function) == before == fingerprint(load(source, with_file=with_file))
 
 
+def test_a_switch_that_only_interrupts_is_left_out(load):
+    source = "STOP_AT = {}\ndef f(x):\n  if x == STOP_AT: raise KeyboardInterrupt"
+    assert fingerprint(load(source.format(3))) == fingerprint(load(source.format(None)))
+
+
 def test_names_comments_and_layout_do_not_matter(load):
     before = load("K = 2\ndef g(x): return x * K\ndef f(x): return g(x) + g(1)")
     after = load('''
