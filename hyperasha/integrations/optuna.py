@@ -1,5 +1,7 @@
 """Let any Optuna sampler propose the configurations."""
 
+import math
+import warnings
 from typing import Any
 
 from hyperasha.records import Observation
@@ -11,9 +13,11 @@ from hyperasha.system.extras import needs
 with needs("optuna"):
     import optuna
     from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+    from optuna.samplers import BruteForceSampler, GridSampler, PartialFixedSampler
     from optuna.trial import TrialState
 
 _STEPS = 10**9  # Optuna's steps are whole numbers, so a resource becomes its share of this many
+_FIXED_TRIES = 200  # a sampler with fixed parameters counts as used up after this many refused proposals in a row
 
 
 class OptunaSampler:
@@ -54,12 +58,12 @@ class OptunaSampler:
 
 
 class _Axis:
-    """One parameter in Optuna's terms. What Optuna can't express is searched as a place from 0 to 1."""
+    """One parameter in Optuna's terms. What Optuna can't express is searched as a position from 0 to 1."""
 
     def __init__(self, name: str, param: Parameter) -> None:
         self.name, self.param = name, param
         self.distribution: BaseDistribution = FloatDistribution(0, 1)
-        self._by_place = False
+        self._by_position = False
         if isinstance(param, Choice):
             options = param.options
             plain = all(isinstance(option, str | int | float | None) for option in options)
@@ -67,30 +71,37 @@ class _Axis:
             self.distribution = CategoricalDistribution(options if distinct else range(param.count))
         elif isinstance(param, Int) and (param.step == 1 or not param.log):
             self.distribution = IntDistribution(int(param.low), param.at(1), param.log, int(param.step or 1))
-        elif isinstance(param, Float) and not (param.step and param.log):
-            high = param.at(1) if param.step else param.high
-            self.distribution = FloatDistribution(param.low, high, param.log, param.step)
+        elif isinstance(param, Float) and not param.step:
+            self.distribution = FloatDistribution(param.low, param.high, param.log)
+        elif isinstance(param, Float) and param.step and not param.log:
+            # Optuna would drop the last value of a step such as 1/11. Given half a step more, it rounds down to it.
+            with warnings.catch_warnings(action="ignore"):
+                self.distribution = FloatDistribution(param.low, param.at(1) + param.step / 2, step=param.step)
         else:
-            self._by_place = True
+            self._by_position = True
 
     def suggest(self, trial: optuna.Trial) -> Any:
-        match self.distribution:
-            case CategoricalDistribution(choices=choices):
-                return self.param.nth(choices.index(trial.suggest_categorical(self.name, choices)))
-            case IntDistribution(low=low, high=high, log=log, step=step):
-                return trial.suggest_int(self.name, low, high, log=log, step=step)
-            case FloatDistribution() as axis:
-                value = trial.suggest_float(self.name, axis.low, axis.high, log=axis.log, step=axis.step)
-                return self.param.at(value) if self._by_place else self._on_grid(value)
-
-    def theirs(self, value: Any) -> Any:
-        """One of our values as Optuna holds it."""
+        """Ask Optuna for this parameter, and give its answer as one of our values."""
+        value = trial._suggest(self.name, self.distribution)
         if isinstance(self.distribution, CategoricalDistribution):
-            return self.distribution.choices[int(self.param.locate(value) * len(self.distribution.choices))]
-        return self.param.locate(value) if self._by_place else self._on_grid(value)
+            return self.param.nth(self.distribution.choices.index(value))
+        if self._by_position:
+            return self.param.at(value)
+        if isinstance(self.param, Float) and self.param.step:
+            # Optuna's sums give 0.30000000000000004 for our 0.3.
+            nearest = self.param.nth(round((value - self.param.low) / self.param.step))
+            return nearest if math.isclose(value, nearest, abs_tol=self.param.step * 1e-6) else value
+        return value
 
-    def _on_grid(self, value: float) -> Any:
-        return self.param.at(self.param.locate(value)) if self.param.count else value
+    def to_optuna(self, value: Any) -> Any:
+        """One of our values as Optuna holds it. Optuna accepts no value between two steps."""
+        position = self.param.locate(value)
+        if isinstance(self.distribution, CategoricalDistribution):
+            return self.distribution.choices[int(position * len(self.distribution.choices))]
+        if self._by_position:
+            return position
+        value = self.param.at(position) if self.param.count else value
+        return min(value, getattr(self.distribution, "high", value))
 
 
 class _Storage(optuna.storages.InMemoryStorage):
@@ -109,9 +120,9 @@ class _Mirror(optuna.Study):
         super().__init__("hyperasha", self.storage, sampler, optuna.pruners.NopPruner())
         self.search = search
         self._axes = {name: _Axis(name, param) for name, param in search.space.params.items()}
-        self._numbers: dict[int, int] = {}
-        self._offer: tuple[int, int, Config] | None = None  # our id, Optuna's number and the configuration
-        self._read = 0
+        self._numbers: dict[int, int] = {}  # Optuna's number for each of our trials
+        self._proposal: tuple[int, int, Config] | None = None  # the latest: our id, Optuna's number, the configuration
+        self._observations_read = 0
         self._stopped = False
 
     def stop(self) -> None:
@@ -119,33 +130,43 @@ class _Mirror(optuna.Study):
         self._stopped = True
 
     def propose(self) -> Config | None:
+        """The sampler's next configuration, or None if it has no more."""
         self._catch_up()
-        # A seeded sampler begins a resumed search with the points that it has already given.
-        repeats = len(self.search.configs) if self.search.space.size == float("inf") else 0
-        while not self._stopped:
+        search, refused = self.search, 0
+        # When a sampler keeps proposing what can't run, the search draws a random point instead. That would leave a
+        # grid or change a fixed parameter, so such a sampler's proposals are sifted here.
+        is_exhaustive = isinstance(
+            getattr(self.sampler, "_base_sampler", self.sampler), GridSampler | BruteForceSampler
+        )
+        is_restricted = is_exhaustive or isinstance(self.sampler, PartialFixedSampler)
+        while not self._stopped and (is_exhaustive or refused <= len(search.configs) + _FIXED_TRIES):
             trial, config = self.ask(), Config()
             for name, axis in self._axes.items():
-                if self.search.space.active(name, config):
+                if search.space.active(name, config):
                     config[name] = axis.suggest(trial)
-            if not repeats or self.search.is_new(config) or not self.search.space.allows(config):
-                self._offer = self.search.trial, trial.number, config
+            # A seeded sampler begins a resumed search with the points that it has already given.
+            may_be_replay = search.space.size == math.inf and refused < len(search.configs)
+            if search.is_new(config) or not (is_restricted or (may_be_replay and search.space.allows(config))):
+                self._proposal = search.trial, trial.number, config
                 return config
             self.tell(trial, state=TrialState.FAIL)
-            repeats -= 1
+            refused += 1
         return None
 
     def _catch_up(self) -> None:
+        """Tell the study what became of its last proposal, and the scores that have come in since."""
         search = self.search
-        if self._offer:
-            (trial, number, config), self._offer = self._offer, None
+        if self._proposal:
+            (trial, number, config), self._proposal = self._proposal, None
             if trial in search.configs and search.space.locate(search.configs[trial]) == search.space.locate(config):
                 self._numbers[trial] = number
-            else:  # a repeat or against the constraint. Pruned with no value, it counts among the worst.
+            else:
+                # It was a repeat, or broke the constraint. Pruned with no value, it counts among the worst.
                 self.tell(number, state=TrialState.PRUNED)
-        for observation in search.observations[self._read :]:
+        for observation in search.observations[self._observations_read :]:
             if observation.trial in search.configs:
                 self._learn(observation)
-        self._read = len(search.observations)
+        self._observations_read = len(search.observations)
 
     def _learn(self, observation: Observation) -> None:
         trial, resource, score = observation
@@ -164,8 +185,9 @@ class _Mirror(optuna.Study):
             self.storage.set_trial_state_values(number, state, None if score is None else [score])
 
     def _adopt(self, config: Config) -> int:
-        params = {name: self._axes[name].theirs(value) for name, value in config.items()}
+        """Add a trial that the sampler didn't propose, and return its number."""
+        params = {name: self._axes[name].to_optuna(value) for name, value in config.items()}
         distributions = {name: self._axes[name].distribution for name in config}
-        # A sampler's after_trial expects a trial that it proposed, so this one never runs in its sight.
+        # A sampler's `after_trial` expects a trial that it proposed. Adding this one as finished avoids that call.
         self.add_trial(optuna.trial.create_trial(state=TrialState.PRUNED, params=params, distributions=distributions))
         return len(self.get_trials(deepcopy=False)) - 1

@@ -1,3 +1,4 @@
+import itertools
 import statistics
 
 import pytest
@@ -91,6 +92,40 @@ def test_every_kind_of_parameter_keeps_its_values_conditions_and_constraint():
 def test_a_finite_space_is_tried_once_through(make):
     result = search(ha.OptunaSampler(make()), {"x": [0, 1, 2], "y": [0, 1]})
     assert sorted(tuple(trial.config.values()) for trial in result.trials) == [(x, y) for x in range(3) for y in (0, 1)]
+
+
+GRID = {"x": [0.0, 0.25, 0.5, 1.0], "y": [0.1, 0.9]}
+
+
+@pytest.mark.parametrize("step", [None, 0.05])
+@pytest.mark.parametrize("first", [3, 8])
+def test_a_grid_is_kept_to_and_finished_across_resumes(tmp_path, step, first):
+    space = {"x": ha.Float(0, 1, step=step), "y": ha.Float(0, 1, step=step)}
+    for n_trials in (first, 20, 30):
+        result = search(ha.OptunaSampler(samplers.GridSampler(GRID)), space, n_trials=n_trials, directory=tmp_path)
+    assert sorted(tuple(trial.config.values()) for trial in result.trials) == list(itertools.product(*GRID.values()))
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda: samplers.GridSampler({"x": range(0, 200, 2), "y": [0]}), [(0, 0), (2, 0)]),
+        (lambda: samplers.PartialFixedSampler({"x": 1}, samplers.RandomSampler(0)), [(1, 0), (1, 1)]),
+        (samplers.BruteForceSampler, list(itertools.product(range(3), range(2)))),
+    ],
+)
+def test_no_other_point_is_drawn_while_trials_run_or_a_constraint_refuses_most(make, expected):
+    space = ha.Space({"x": ha.Int(0, 198), "y": [0, 1]}, constraint=lambda config: config["x"] < 3)
+    tuner = ha.Tuner(space, mode="min", max_resource=9, sampler=ha.OptunaSampler(make()))
+    assert sorted(tuple(job.config.values()) for job in iter(tuner.ask, None)) == expected
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("steps", [3, 7, 11])
+def test_a_step_keeps_its_last_value(steps):
+    sampler = ha.OptunaSampler(samplers.RandomSampler(0))
+    search(sampler, {"x": ha.Float(0, 1, step=1 / steps)}, configs=[{"x": 1}])
+    assert sampler.study.trials[0].distributions["x"].high == pytest.approx(1)
 
 
 def test_a_resumed_search_shows_the_sampler_its_past_and_repeats_nothing(tmp_path):
