@@ -24,6 +24,7 @@ class Distributions:
         branches = [given] if isinstance(given, Mapping) else list(given)
         if not branches or not all(isinstance(branch, Mapping) for branch in branches):
             raise TypeError(f"param_distributions must be a dict or a list of dicts, got {given!r:.200}")
+        # Dicts may share a name, so each one's parameters get its number as a prefix, and a condition on it.
         several = len(branches) > 1
         params: dict[str, Any] = {_BRANCH: Choice(range(len(branches)))} if several or not branches[0] else {}
         self._sources: dict[str, tuple[str, Any]] = {}
@@ -47,6 +48,7 @@ class Distributions:
 
 
 def _only_draws(source: Any) -> bool:
+    """Whether all that a distribution offers is `rvs`, which is all that scikit-learn asks for."""
     return hasattr(source, "rvs") and not (hasattr(source, "ppf") and hasattr(source, "dist"))
 
 

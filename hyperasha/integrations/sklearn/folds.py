@@ -2,11 +2,11 @@
 
 import time
 import traceback
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sklearn.base import clone
-from sklearn.model_selection._validation import _score
 from sklearn.utils.metaestimators import _safe_split
 from sklearn.utils.validation import _check_method_params
 
@@ -19,7 +19,8 @@ class Fit(NamedTuple):
     amount: int = 0
     numbers: dict[str, float] = {}  # noqa: RUF012 (never changed)
     model: Any = None  # kept only if it can be trained further
-    error: str = ""
+    error: str = ""  # why the fit or the tuned score failed
+    scoring_error: str = ""  # why another score failed
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,24 @@ class Problem:
     fit_params: dict[str, Any]
     scorer: Any
     score_params: dict[str, Any]
+    refit: object
     train_scores: bool
+    error_score: Any
     resource: Resource
-    most: int
-    raises: bool
+    max_amount: int
 
     def build(self, params: dict[str, Any]) -> Any:
         """An unfitted estimator. The values are cloned too, since they may be estimators."""
         return clone(self.estimator).set_params(**clone(params, safe=False))
+
+    def tuned_score(self, numbers: Iterable[str]) -> str:
+        """The test score that the search maximises: the one that `refit` names, else the first."""
+        names = [name for name in numbers if name.startswith("test_")]
+        if not isinstance(self.refit, str) or names == ["test_score"]:
+            return names[0]
+        if f"test_{self.refit}" not in names:
+            raise ValueError(f"refit must name one of the scores {[name[5:] for name in names]}, got {self.refit!r}")
+        return f"test_{self.refit}"
 
     def fit(self, params: dict[str, Any], split: tuple[Rows, Rows], amount: int, earlier: Fit) -> Fit:
         """Train up to `amount`, from the `earlier` fit's model if it has one."""
@@ -49,20 +60,43 @@ class Problem:
             began = time.perf_counter()
             X, y = _safe_split(model, self.X, self.y, train)
             fit_params = _check_method_params(self.X, self.fit_params, train)
-            self.resource.train(model, (X,) if y is None else (X, y), fit_params, done, amount)
+            self.resource.train(model, as_arguments(X, y), fit_params, done, amount)
             trained = time.perf_counter()
-            numbers = self._scores("test", model, _safe_split(model, self.X, self.y, test, train), test)
+            scores = self._scores(model, _safe_split(model, self.X, self.y, test, train), test)
+            numbers = {f"test_{name}": score for name, score in scores.items()}
             numbers["score_time"] = time.perf_counter() - trained
             numbers["fit_time"] = trained - began + (earlier.numbers["fit_time"] if done else 0)
             if self.train_scores:
-                numbers |= self._scores("train", model, (X, y), train)
+                scores = self._train_scores(model, (X, y), train, scores)
+                numbers |= {f"train_{name}": score for name, score in scores.items()}
         except Exception:
-            if self.raises and amount == self.most:
+            if self.error_score == "raise" and amount == self.max_amount:
                 raise
             return Fit(amount, error=traceback.format_exc())
-        return Fit(amount, numbers, model if amount < self.most and self.resource.can_continue(model) else None)
+        # As in scikit-learn, a score that raises spoils no other. Only the tuned one fails the candidate.
+        errors = {name: error for name, error in numbers.items() if isinstance(error, str)}
+        if error := errors.get(self.tuned_score(numbers)):
+            return Fit(amount, error=error)
+        numbers |= {name: float(self.error_score) for name in errors}
+        model = model if amount < self.max_amount and self.resource.can_continue(model) else None
+        return Fit(amount, numbers, model, scoring_error=next(iter(errors.values()), ""))
 
-    def _scores(self, part: str, model: Any, data: tuple[Any, Any], rows: Rows) -> dict[str, float]:
-        scores = _score(model, *data, self.scorer, _check_method_params(self.X, self.score_params, rows), "raise")
+    def _scores(self, model: Any, data: tuple[Any, Any], rows: Rows) -> dict[str, Any]:
+        """The scores by name. A scorer of several metrics gives a traceback for each one that raised."""
+        scores = self.scorer(model, *as_arguments(*data), **_check_method_params(self.X, self.score_params, rows))
         named = scores if isinstance(scores, dict) else {"score": scores}
-        return {f"{part}_{name}": float(score) for name, score in named.items()}
+        gives_tracebacks = hasattr(self.scorer, "_scorers")
+        return {name: s if gives_tracebacks and isinstance(s, str) else float(s) for name, s in named.items()}
+
+    def _train_scores(self, model: Any, data: tuple[Any, Any], rows: Rows, names: Iterable[str]) -> dict[str, Any]:
+        try:
+            return self._scores(model, data, rows)
+        except Exception:
+            if self.error_score == "raise":
+                raise
+            return dict.fromkeys(names, traceback.format_exc())
+
+
+def as_arguments(X: Any, y: Any) -> tuple[Any, ...]:
+    """The data as it is passed to `fit` or a scorer. Without targets, those may take no `y` at all."""
+    return (X,) if y is None else (X, y)

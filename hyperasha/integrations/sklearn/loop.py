@@ -1,7 +1,7 @@
 """Run a tuner's jobs as cross-validation fits on joblib, one rung at a time."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,8 +40,8 @@ class CrossValidation:
     params_of: Callable[[Config], dict[str, Any]]
     splits: Sequence[tuple[Rows, Rows]]
     stages: Mapping[float, Stage]
-    refit: object
     verbose: int
+    scoring_error: str = field(default="", init=False)
     _paused: dict[int, _Candidate] = field(default_factory=dict, init=False)
 
     def run(self, parallel: Parallel) -> None:
@@ -79,8 +79,9 @@ class CrossValidation:
         )
         for (each, fold, _), fit in zip(tasks, fits, strict=True):
             each.fits[fold] = fit
+            self.scoring_error = self.scoring_error or fit.scoring_error
         for each in batch:
-            scores = [math.nan if f.error else f.numbers[tuned_score(f.numbers, self.refit)] for f in self._fits(each)]
+            scores = [math.nan if f.error else f.numbers[self.problem.tuned_score(f.numbers)] for f in self._fits(each)]
             each.scores = scores if all(map(math.isfinite, scores)) else []
 
     def _fits(self, candidate: _Candidate) -> list[Fit]:
@@ -91,7 +92,7 @@ class CrossValidation:
         if self.verbose > 1:
             print(f"Candidate {job.trial} at {stage.amount}: {candidate.scores or 'no score'} {candidate.params}")
         if not candidate.scores:
-            if stage.amount < self.problem.most:
+            if stage.amount < self.problem.max_amount:
                 return Decision.CONTINUE  # it may only need more, as 50 neighbours need 50 samples
             error = next((fit.error for fit in fits if fit.error), "A fold's score is not finite.")
             # Lists of values often cross into invalid pairs, so the search must not give up after a few.
@@ -104,13 +105,3 @@ class CrossValidation:
             if len(self._paused) > KEPT_CANDIDATES:
                 del self._paused[min(self._paused.values(), key=lambda c: (c.level, sum(c.scores))).job.trial]
         return decision
-
-
-def tuned_score(numbers: Iterable[str], refit: object) -> str:
-    """The test score that the search maximises: the one that `refit` names, else the first."""
-    names = [name for name in numbers if name.startswith("test_")]
-    if not isinstance(refit, str) or names == ["test_score"]:
-        return names[0]
-    if f"test_{refit}" not in names:
-        raise ValueError(f"refit must name one of the scores {[name[5:] for name in names]}, got {refit!r}")
-    return f"test_{refit}"

@@ -1,5 +1,6 @@
 """The three kinds of resource: what it means to train an estimator on a given amount."""
 
+import inspect
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -7,16 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import ensemble, get_config
 from sklearn.base import is_classifier
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.multiclass import unique_labels
 
 Rows = NDArray[np.intp]
 
-_FIRST_OF_A_CLASS = 3  # rows of each class that even the smallest subsample draws on
+_FIRST_OF_A_CLASS = 3  # this many rows of each class come before all others, so that a small subsample has every class
 
-# For these, the parameter counts members in total, so a warm start ends with the model of a cold one.
-_GROWING = {
+# For these, the parameter is the ensemble's total size, so a warm start gives the same model as a fresh fit.
+_WARM_STARTABLE = {
     "n_estimators": (
         ensemble.RandomForestClassifier,
         ensemble.RandomForestRegressor,
@@ -55,20 +57,22 @@ class Samples(Resource):
     """A share of each training fold. Subsamples are nested, the same for all candidates, and stratified by `labels`."""
 
     def __init__(self, n_samples: int, labels: NDArray[np.intp] | None, seed: int) -> None:
+        # All rows get one place in a queue, and a subsample takes its fold's rows from the front.
         order = np.random.default_rng(seed).permutation(n_samples)
         if labels is not None:
+            # Sorting rows by how far through their class they are spreads each class evenly along the queue.
             order = order[np.argsort(labels[order], kind="stable")]
             sizes = np.bincount(labels)
             place_in_class = np.arange(n_samples) - np.repeat(np.cumsum(sizes) - sizes, sizes)
             share = np.maximum(place_in_class + 1 - _FIRST_OF_A_CLASS, 0) / np.repeat(sizes, sizes)
             order = order[np.argsort(share, kind="stable")]
-        self._turn = np.argsort(order)
+        self._place_in_queue = np.argsort(order)
 
     def rows(self, train: Rows, amount: int) -> Rows:
-        count = max(1, round(len(train) * amount / len(self._turn)))
+        count = max(1, round(len(train) * amount / len(self._place_in_queue)))
         if count >= len(train):
             return train
-        return train[np.sort(np.argpartition(self._turn[train], count)[:count])]
+        return train[np.sort(np.argpartition(self._place_in_queue[train], count)[:count])]
 
     def train(self, estimator: Any, data: tuple[Any, ...], params: dict[str, Any], done: int, amount: int) -> None:
         estimator.fit(*data, **params)
@@ -87,7 +91,7 @@ class EstimatorParameter(Resource):
     def can_continue(self, fitted: Any) -> bool:
         last = _last_step(fitted)
         owner = fitted.get_params()[self._path] if self._path else fitted
-        if owner is not last or type(last) not in _GROWING.get(self._own_name, ()):
+        if owner is not last or type(last) not in _WARM_STARTABLE.get(self._own_name, ()):
             return False
         stops_early = getattr(last, "do_early_stopping_", getattr(last, "n_iter_no_change", None))
         # scikit-learn warns of, or refuses, a warm start with these two.
@@ -122,10 +126,21 @@ class Epochs(Resource):
                 data = (head.fit_transform(*data, **head_params), *data[1:])
                 estimator.steps[:-1] = head.steps  # a caching pipeline fits clones
             estimator = last
-        if is_classifier(estimator):
-            params = {"classes": unique_labels(self._y), **params}  # a fold may lack one
+        if is_classifier(estimator) and _takes_classes(estimator):
+            params = {"classes": self._classes(estimator), **params}
         for _ in range(amount - done):
             estimator.partial_fit(*data, **params)
+
+    def _classes(self, classifier: Any) -> Any:
+        """The classes of the whole data, since a fold may lack one."""
+        if isinstance(classifier, MultiOutputClassifier):
+            return [unique_labels(column) for column in np.asarray(self._y).T]
+        return unique_labels(self._y)
+
+
+def _takes_classes(classifier: Any) -> bool:
+    parameters = inspect.signature(classifier.partial_fit).parameters.values()
+    return any(parameter.name == "classes" or parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
 
 
 def _last_step(estimator: Any) -> Any:

@@ -3,16 +3,16 @@
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import joblib
 import numpy as np
 from sklearn.base import _fit_context, is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.model_selection._search import BaseSearchCV
-from sklearn.utils import get_tags, indexable
+from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.parallel import Parallel
@@ -22,16 +22,18 @@ from brackets import MeanStd, Schedule
 from brackets.checks import hint
 from hyperasha.integrations.sklearn import table
 from hyperasha.integrations.sklearn.distributions import Distributions
-from hyperasha.integrations.sklearn.folds import Problem
-from hyperasha.integrations.sklearn.loop import CrossValidation, tuned_score
+from hyperasha.integrations.sklearn.folds import Problem, as_arguments
+from hyperasha.integrations.sklearn.identity import folder_name
+from hyperasha.integrations.sklearn.loop import CrossValidation
 from hyperasha.integrations.sklearn.resources import Epochs, EstimatorParameter, Resource, Samples
-from hyperasha.integrations.sklearn.stages import stages
+from hyperasha.integrations.sklearn.stages import Stage, stages
+from hyperasha.records import TrialRecord
 from hyperasha.samplers import Sampler
-from hyperasha.storage.codec import Codec
+from hyperasha.space import Space
 from hyperasha.tuning.tuner import Tuner
 
-CANDIDATES = 30
-FINISHERS = 3  # the automatic ladder is as deep as leaves about this many candidates for the full resource
+DEFAULT_CANDIDATES = 30
+FULLY_TRAINED = 3  # the automatic ladder leaves about this many candidates for the full resource
 
 _COUNT = Interval(Integral, 1, None, closed="left")
 
@@ -79,7 +81,7 @@ class HyperASHASearchCV(BaseSearchCV):  # type: ignore[misc]
     best_params_, best_score_, best_index_, best_estimator_, scorer_, n_splits_, refit_time_, multimetric_
         As in scikit-learn. `best_score_` is the winner's plain mean over the folds.
     cv_results_ : dict
-        One row a candidate, at the highest rung that it reached, which is under "n_resources".
+        One row per candidate, at the highest rung that it reached, which is under "n_resources".
     min_resources_, max_resources_ : int
         The first rung and the last.
     n_resources_, n_candidates_ : list of int
@@ -180,15 +182,21 @@ class HyperASHASearchCV(BaseSearchCV):  # type: ignore[misc]
         X, y = indexable(X, y)
         routed = self._get_routed_params_for_fit(_check_method_params(X, params=params))
         cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-        splits = [(np.asarray(a), np.asarray(b)) for a, b in cv.split(X, y, **routed.splitter.split)]
+        # A splitter may give boolean masks or negative numbers, and subsampling needs plain row numbers.
+        rows = np.arange(_num_samples(X))
+        splits = [(rows[train], rows[test]) for train, test in cv.split(X, y, **routed.splitter.split)]
         if not splits:
             raise ValueError(f"cv must give at least one split, got none from {self.cv!r:.80}")
         labels = self._labels(y)
-        most = self._most(_num_samples(X), distributions.names)
+        max_amount = self._max_amount(len(rows), distributions.names)
         # As in HalvingRandomSearchCV: two samples for each fold and class.
-        smallest = 2 * len(splits) * (1 if labels is None else int(labels.max()) + 1)
-        first, count = self._start(smallest if self.resource == "n_samples" else 1, most, distributions.space.size)
-        ladder = stages(first, most, self.factor, splits, self.all_folds)
+        fewest_samples = 2 * len(splits) * (1 if labels is None else int(labels.max()) + 1)
+        smallest = fewest_samples if self.resource == "n_samples" else 1
+        first, count = self._first_rung_and_count(smallest, max_amount, distributions.space)
+        ladder = stages(first, max_amount, self.factor, splits, self.all_folds)
+        folder = None
+        if self.directory is not None:
+            folder = Path(self.directory, folder_name(self, (X, y, splits, ladder), params)).expanduser()
 
         with Tuner(
             distributions.space,
@@ -198,61 +206,67 @@ class HyperASHASearchCV(BaseSearchCV):  # type: ignore[misc]
             schedule=Schedule(first, self.factor, min(self.brackets, len(ladder))),
             score=MeanStd(self.std_penalty, window=1),
             sampler=self.sampler,
-            seed=self._seed(),
-            directory=self._run_folder((X, y, splits, params)),
+            seed=self._seed(folder),
+            directory=folder,
         ) as tuner:
             problem = Problem(
-                self.estimator,
-                X,
-                y,
-                routed.estimator.fit,
-                scorer,
-                routed.scorer.score,
-                self.return_train_score,
-                self._resource(X, y, labels, tuner.result().seed),
-                most,
-                raises=self.error_score == "raise",
+                estimator=self.estimator,
+                X=X,
+                y=y,
+                fit_params=routed.estimator.fit,
+                scorer=scorer,
+                score_params=routed.scorer.score,
+                refit=self.refit if isinstance(self.refit, str) else None,
+                train_scores=self.return_train_score,
+                error_score=self.error_score,
+                resource=self._resource(len(rows), y, labels, tuner.result().seed),
+                max_amount=max_amount,
             )
-            # joblib maps large arrays for its workers, and partial_fit writes into a model's: copy on write.
-            parallel = Parallel(self.n_jobs, pre_dispatch=self.pre_dispatch, mmap_mode="c")
-            CrossValidation(tuner, problem, distributions.params, splits, ladder, self.refit, self.verbose).run(
-                parallel
-            )
+            validation = CrossValidation(tuner, problem, distributions.params, splits, ladder, self.verbose)
+            # joblib hands large arrays to its workers read-only, but partial_fit writes into a model's arrays.
+            validation.run(Parallel(self.n_jobs, pre_dispatch=self.pre_dispatch, mmap_mode="c"))
             result = tuner.result()
-        table.report_failures(result.trials)
+        table.report_failures(result.trials, validation.scoring_error)
         if self.verbose:
             print(result)
+        self._pick_winner(problem, self._tabulate(result.trials, problem, distributions, ladder))
+        return self
 
-        numbers = next(list(trial.metrics[trial.resource]) for trial in result.trials if not trial.failure)
-        tuned = tuned_score(numbers, self.refit)
-        self.multimetric_ = hasattr(scorer, "_scorers") or "test_score" not in numbers
+    def _tabulate(
+        self, trials: Sequence[TrialRecord], problem: Problem, distributions: Distributions, ladder: dict[float, Stage]
+    ) -> str:
+        """Set `cv_results_` and the attributes that describe the search. Returns the name of the tuned score."""
+        numbers = next(list(trial.metrics[trial.resource]) for trial in trials if not trial.failure)
+        tuned = problem.tuned_score(numbers)
+        self.multimetric_ = hasattr(problem.scorer, "_scorers") or "test_score" not in numbers
         if self.multimetric_:
             self._check_refit_for_multimetric([name.removeprefix("test_") for name in numbers])
         candidates = [
             distributions.params(trial.config)
-            | problem.resource.params(most if trial.failure else ladder[trial.resource].amount)
-            for trial in result.trials
+            | problem.resource.params(problem.max_amount if trial.failure else ladder[trial.resource].amount)
+            for trial in trials
         ]
-        error_score = np.nan if problem.raises else self.error_score
-        self.cv_results_ = table.cv_results(result.trials, candidates, ladder, tuned, error_score)
-        self.n_splits_, self.scorer_ = len(splits), getattr(scorer, "_scorers", scorer)
+        error_score = np.nan if isinstance(self.error_score, str) else self.error_score
+        self.cv_results_ = table.cv_results(trials, candidates, ladder, tuned, error_score)
+        self.n_splits_ = len(ladder[max(ladder)].folds)
+        self.scorer_ = getattr(problem.scorer, "_scorers", problem.scorer)
         self.n_resources_ = [stage.amount for stage in ladder.values()]
-        self.n_candidates_ = [sum(trial.resource >= level for trial in result.trials) for level in ladder]
-        self.min_resources_, self.max_resources_ = self.n_resources_[0], most
-        self._pick_winner(problem, tuned)
-        return self
+        self.n_candidates_ = [sum(trial.resource >= level for trial in trials) for level in ladder]
+        self.min_resources_, self.max_resources_ = self.n_resources_[0], problem.max_amount
+        return tuned
 
     def _pick_winner(self, problem: Problem, tuned: str) -> None:
         if self.refit or not self.multimetric_:
             self.best_index_ = self._select_best_index(self.refit, tuned.removeprefix("test_"), self.cv_results_)
-            self.best_params_ = self.cv_results_["params"][self.best_index_] | problem.resource.params(problem.most)
+            full_resource = problem.resource.params(problem.max_amount)
+            self.best_params_ = self.cv_results_["params"][self.best_index_] | full_resource
             if not callable(self.refit):
                 self.best_score_ = self.cv_results_[f"mean_{tuned}"][self.best_index_]
         if self.refit:
             began = time.perf_counter()
             self.best_estimator_ = problem.build(self.best_params_)
-            data = (problem.X,) if problem.y is None else (problem.X, problem.y)
-            problem.resource.train(self.best_estimator_, data, problem.fit_params, 0, problem.most)
+            data = as_arguments(problem.X, problem.y)
+            problem.resource.train(self.best_estimator_, data, problem.fit_params, 0, problem.max_amount)
             self.refit_time_ = time.perf_counter() - began
             if hasattr(self.best_estimator_, "feature_names_in_"):
                 self.feature_names_in_ = self.best_estimator_.feature_names_in_
@@ -263,60 +277,58 @@ class HyperASHASearchCV(BaseSearchCV):  # type: ignore[misc]
             return np.unique(np.ravel(y), return_inverse=True)[1]
         return None
 
-    def _most(self, n_samples: int, searched: set[str]) -> int:
+    def _max_amount(self, n_samples: int, searched: set[str]) -> int:
         """Check `resource`, and return `max_resources` as a number."""
-        resource, own = self.resource, self.estimator.get_params()
-        most = self.max_resources
+        resource, given, own = self.resource, self.max_resources, self.estimator.get_params()
         if resource == "n_samples":
-            if most != "auto" and int(most) > n_samples:
-                raise ValueError(f"max_resources must be at most the {n_samples} samples given, got {most}")
-            return n_samples if most == "auto" else int(most)
+            if given != "auto" and int(given) > n_samples:
+                raise ValueError(f"max_resources must be at most the {n_samples} samples given, got {given}")
+            return n_samples if given == "auto" else int(given)
         if resource in searched:
             raise ValueError(f"resource={resource!r} can't also be in param_distributions: the search sets it")
-        # A searched pipeline step may bring what the estimator as given lacks.
+        # A searched pipeline step or inner estimator may bring what the estimator as given lacks.
         if resource == "partial_fit":
-            if not Epochs.suits(self.estimator) and not searched & dict(own.get("steps", ())).keys():
+            if not Epochs.suits(self.estimator) and not searched & {"estimator", *dict(own.get("steps", ()))}:
                 raise ValueError(f"resource='partial_fit' needs an estimator that has it, got {self.estimator!r}")
         elif resource not in own and not any(resource.startswith(f"{name}__") for name in searched):
             raise ValueError(
                 "resource must be 'n_samples', 'partial_fit' or a parameter of the estimator, "
                 f"got {resource!r}{hint(resource, ['n_samples', 'partial_fit', *own])}"
             )
-        most = own.get(resource) if most == "auto" else most
-        if not isinstance(most, Integral) or int(most) < 1:
+        amount = own.get(resource) if given == "auto" else given
+        if not isinstance(amount, Integral) or int(amount) < 1:
             raise ValueError(f"max_resources must be a whole number with resource={resource!r}, got 'auto'")
-        return int(most)
+        return int(amount)
 
-    def _start(self, smallest: int, most: int, space_size: float) -> tuple[float, int]:
-        """The first rung, and the number of candidates."""
-        wanted, least = self.n_candidates or self.n_iter or CANDIDATES, self.min_resources
+    def _first_rung_and_count(self, smallest: int, max_amount: int, space: Space) -> tuple[float, int]:
+        """The resource of the first rung, and the number of candidates to try."""
         if self.n_candidates and self.n_iter:
             raise ValueError(f"give n_candidates or n_iter, not both: got {self.n_candidates!r} and {self.n_iter}")
-        if not isinstance(least, str):
-            if least > most:
-                raise ValueError(f"min_resources must be at most max_resources={most}, got {least}")
-            smallest = int(least)
-        count = max(1, most // smallest) if wanted == "exhaust" else int(wanted)
-        first: float = min(smallest, most)
-        if least in ("auto", "exhaust"):
-            left, first = min(count, space_size) / (FINISHERS if least == "auto" else 1), most
-            while left >= self.factor and first / self.factor >= smallest:
-                left, first = left / self.factor, first / self.factor
+        if not isinstance(self.min_resources, str):
+            if self.min_resources > max_amount:
+                raise ValueError(f"min_resources must be at most max_resources={max_amount}, got {self.min_resources}")
+            smallest = int(self.min_resources)
+        wanted = self.n_candidates or self.n_iter or DEFAULT_CANDIDATES
+        count = max(1, max_amount // smallest) if wanted == "exhaust" else int(wanted)
+        if self.min_resources not in ("auto", "exhaust"):
+            return min(smallest, max_amount), count
+        # `space.size` is only an upper bound when there are conditions, as in a list of dicts.
+        available = count if space.size == np.inf else sum(1 for _ in islice(space.grid(), count))
+        # Each rung added below the full resource divides the candidates that will reach it by `factor`.
+        surplus = available / (FULLY_TRAINED if self.min_resources == "auto" else 1)
+        first: float = max_amount
+        while surplus >= self.factor and first / self.factor >= smallest:
+            surplus, first = surplus / self.factor, first / self.factor
         return first, count
 
-    def _resource(self, X: Any, y: Any, labels: Any, seed: int) -> Resource:
+    def _resource(self, n_samples: int, y: Any, labels: Any, seed: int) -> Resource:
         if self.resource == "n_samples":
-            return Samples(_num_samples(X), labels, seed)
+            return Samples(n_samples, labels, seed)
         return Epochs(y) if self.resource == "partial_fit" else EstimatorParameter(self.resource)
 
-    def _seed(self) -> int | None:
-        state = self.random_state
-        return int(state.randint(2**31 - 1)) if isinstance(state, np.random.RandomState) else state
-
-    def _run_folder(self, data: object) -> Path | None:
-        """Named after all that a score depends on, so that clones fitted on other data never share results."""
-        if self.directory is None:
-            return None
-        settings = (self.estimator.get_params(), type(self.estimator), self.scoring, self.refit)
-        options = (self.resource, self.all_folds, self.return_train_score)
-        return Path(self.directory, joblib.hash((data, Codec().encode(settings), options)))
+    def _seed(self, folder: Path | None) -> int | None:
+        """As in scikit-learn, None draws from NumPy's global generator. A resumed search keeps the seed it drew."""
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        return None if folder and folder.exists() else seed

@@ -14,11 +14,15 @@ from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris, make_classification, make_regression
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import FitFailedWarning
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier
-from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_val_score
+from sklearn.metrics import make_scorer
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -95,12 +99,22 @@ def test_a_candidate_that_stopped_early_never_outranks_one_that_went_further():
     assert results.filter(regex="split").iloc[-1].isna().sum() == 4
 
 
-def test_it_leaves_no_file_no_output_and_global_random_state_alone(tmp_path, monkeypatch, capfd):
+def test_with_a_seed_it_leaves_no_file_no_output_and_global_random_state_alone(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     before = pickle.dumps(np.random.get_state())
-    tree_search(random_state=None).fit(X, y)
+    tree_search().fit(X, y)
     assert (os.listdir(), tuple(capfd.readouterr())) == ([], ("", ""))
     assert pickle.dumps(np.random.get_state()) == before
+
+
+def test_without_a_seed_it_draws_from_the_global_generator_as_scikit_learn_does():
+    def two_searches():
+        np.random.seed(0)
+        return [tree_search(random_state=None).fit(X, y).cv_results_["params"] for _ in range(2)]
+
+    first, second = two_searches()
+    assert first != second
+    assert two_searches() == [first, second]
 
 
 def test_verbose_prints_each_evaluation_and_the_result(capsys):
@@ -223,6 +237,60 @@ def test_with_several_metrics_refit_names_the_one_to_tune(scoring):
         tree_search(scoring=scoring, refit="c").fit(X, y)
 
 
+def deep_only(model, X, y):
+    return 1 / (model.max_depth > 1)
+
+
+@pytest.mark.filterwarnings("ignore:One or more")
+@pytest.mark.parametrize("error_score", [np.nan, -7])
+def test_a_metric_that_raises_spoils_only_its_own_columns(error_score, tmp_path):
+    options = {"scoring": {"other": deep_only, "tuned": "accuracy"}, "refit": "tuned", "error_score": error_score}
+    arguments = DecisionTreeClassifier(random_state=0), {"max_depth": [1, 2, 5]}
+    with pytest.warns(UserWarning, match="Scoring failed"):
+        theirs = GridSearchCV(*arguments, return_train_score=True, **options).fit(X, y)
+    ours = HyperASHASearchCV(*arguments, return_train_score=True, directory=tmp_path, **options)
+    ours.set_params(sampler="grid", std_penalty=0)
+    with pytest.warns(UserWarning, match="(?s)Scoring failed.*ZeroDivisionError"):
+        ours.fit(X, y)
+    for search in (ours, clone(ours).fit(X, y)):
+        assert search.best_params_ == theirs.best_params_ == {"max_depth": 1}
+        for name in ("mean_test_other", "mean_train_other", "split0_test_tuned", "rank_test_other"):
+            np.testing.assert_allclose(search.cv_results_[name], theirs.cv_results_[name])
+    with pytest.warns(FitFailedWarning, match="1 of 3"):
+        assert ours.set_params(refit="other").fit(X, y).best_params_["max_depth"] > 1
+
+
+def test_a_training_score_that_raises_fails_no_candidate():
+    with pytest.warns(UserWarning, match="Scoring failed"):
+        search = tree_search(scoring=lambda model, X, y: 1 / (len(y) == 60), return_train_score=True).fit(X, y)
+    assert search.best_score_ == 1
+    assert np.isnan(search.cv_results_["mean_train_score"]).all()
+
+
+@pytest.mark.parametrize("spell", [lambda rows: np.isin(np.arange(300), rows), lambda rows: list(rows - 300)])
+def test_folds_may_be_masks_or_count_from_the_end(spell):
+    folds = list(KFold(5).split(X))
+    plain, other = (tree_search(cv=cv).fit(X, y) for cv in (folds, [tuple(map(spell, fold)) for fold in folds]))
+    assert other.cv_results_["mean_test_score"].tolist() == plain.cv_results_["mean_test_score"].tolist()
+
+
+def test_a_few_candidates_in_a_list_of_dicts_are_all_cross_validated_in_full():
+    search = HyperASHASearchCV(Spy(), [{"quality": [1, 2, 3, 4]}, {"quality": [5, 6, 7]}]).fit(ROWS, y)
+    assert (search.n_resources_, search.n_candidates_) == ([300], [7])
+
+
+@pytest.mark.parametrize(
+    ("model", "second"), [(MultiOutputClassifier, np.arange(300) % 3), (OneVsRestClassifier, X[:, 0] > 0)]
+)
+def test_epochs_can_be_the_resource_with_several_targets(model, second):
+    targets = pd.DataFrame({"a": y, "b": second.astype(int)})
+    options = {"resource": "partial_fit", "max_resources": 3, "cv": 2, "error_score": "raise"}
+    if model is OneVsRestClassifier:  # whose partial_fit takes one target
+        targets = targets["b"]
+    search = HyperASHASearchCV(model(SGDClassifier()), {"estimator__alpha": [0.1, 1]}, **options).fit(X, targets)
+    assert search.predict(X).shape == targets.shape
+
+
 def test_a_refit_function_picks_the_row():
     search = tree_search(refit=lambda results: 3).fit(X, y)
     assert search.best_params_ == search.cv_results_["params"][3]
@@ -318,6 +386,29 @@ def test_an_interrupted_fit_goes_on_from_its_journal_and_other_data_starts_afres
     assert len(Spy.seen) == fits
     search.fit(ROWS + 1, y)
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_other_code_or_settings_get_a_fresh_search_and_the_same_do_not(tmp_path):
+    def folders(step=lambda X: X, depths=(1, 2), weight=1, **options):
+        model = Pipeline([("step", step if hasattr(step, "fit") else FunctionTransformer(step)), ("tree", tree)])
+        search = HyperASHASearchCV(model, {"tree__max_depth": depths}, cv=2, directory=tmp_path, **options)
+        search.fit(X, y, tree__sample_weight=np.full(300, weight))
+        return len(list(tmp_path.iterdir()))
+
+    tree = DecisionTreeClassifier()
+    assert folders() == folders(step=lambda X: X) == folders(n_iter=40, verbose=0, refit=False) == 1
+    others = [
+        {"step": lambda X: X * 0},
+        {"step": FrozenEstimator(StandardScaler().fit(X))},
+        {"step": FrozenEstimator(StandardScaler().fit(X + 1))},
+        {"scoring": make_scorer(lambda a, b: 0)},
+        {"scoring": make_scorer(lambda a, b: 1)},
+        {"depths": (1, 3)},
+        {"weight": 2},
+        {"std_penalty": 0},
+        {"random_state": 1},
+    ]
+    assert [folders(**other) for other in others] == list(range(2, 11))
 
 
 def test_it_can_be_nested_and_pickled():
