@@ -1,33 +1,35 @@
 """A Gaussian process over configuration and resource (Rasmussen and Williams, 2006, chapters 2 and 5).
 
-The kernel is a Matérn 3/2 over the features, with one length scale a parameter, times an exponential
+The kernel is a Matérn 3/2 over the features, with one length scale per parameter, times an exponential
 in log resource. How fast that decays is learnt, so early scores count for as much as they predict.
+A score's depth is how far below the highest rung it was taken, in log resource.
 """
 
 import math
 
 import numpy as np
 
-from hyperasha.models.linear import Array, product, whitening
+from hyperasha.models.linear import Array, inverse_cholesky, product
 
 # Log-normal priors, as (median, standard deviation of the log).
 LENGTH_PRIOR = (0.5, 1.4)  # the median grows with the root of the dimension (Hvarfner et al., 2024)
 SIGNAL_PRIOR = (1.0, 0.7)
 NOISE_PRIOR = (0.15, 1.2)
-MEMORY_PRIOR = (6.0, 1.0)  # the distance in log resource over which a score loses its meaning
+RESOURCE_LENGTH_PRIOR = (6.0, 1.0)  # the distance in log resource over which a score loses its meaning
 LEAST_NOISE = 0.02
 FIT_STEPS = 6
 
 
 class GaussianProcess:
-    """`owners` names the parameter to which each feature column belongs."""
+    """The kernel's settings, fitted to the scores. `owners` gives the parameter that each feature column belongs to."""
 
     def __init__(self, owners: Array) -> None:
         self._owners = owners
         count = int(owners.max()) + 1
         length = (LENGTH_PRIOR[0] * math.sqrt(count), LENGTH_PRIOR[1])
-        medians, self._prior_spread = np.array([*[length] * count, SIGNAL_PRIOR, NOISE_PRIOR, MEMORY_PRIOR]).T
+        medians, self._prior_spread = np.array([*[length] * count, SIGNAL_PRIOR, NOISE_PRIOR, RESOURCE_LENGTH_PRIOR]).T
         self._prior = np.log(medians)
+        # The logs of the length scales, the signal's and the noise's variance, and the length scale in resource.
         self._theta = self._prior.copy()
 
     @property
@@ -36,7 +38,10 @@ class GaussianProcess:
         return np.asarray(np.exp(self._theta[:-3]) / math.sqrt(3))
 
     def fit(self, features: Array, depths: Array, targets: Array) -> None:
-        """Move the hyperparameters a few steps up their posterior. Signs alone (Rprop) need no line search."""
+        """Move the kernel's settings a few steps up their posterior.
+
+        A line search would cost many factorisations, so the steps follow only the gradient's signs (Rprop).
+        """
         gaps = np.abs(depths[:, None] - depths)
         steps, previous = np.full(len(self._theta), 0.3), np.zeros(len(self._theta))
         for _ in range(FIT_STEPS):
@@ -46,24 +51,27 @@ class GaussianProcess:
             previous = signs
 
     def posterior(self, features: Array, depths: Array, targets: Array) -> "Posterior":
-        """The belief at depth 0. Rows beyond `targets` are trials that have yet to report."""
-        signal, noise, memory = np.exp(self._theta[-3:]).tolist()
-        return Posterior(features, depths / memory, targets, self.lengths[self._owners], signal, noise + LEAST_NOISE)
+        """What the scores predict for the highest rung. Rows beyond `targets` are trials that have yet to report."""
+        signal, noise, resource_length = np.exp(self._theta[-3:]).tolist()
+        return Posterior(
+            features, depths / resource_length, targets, self.lengths[self._owners], signal, noise + LEAST_NOISE
+        )
 
     def _gradient(self, features: Array, gaps: Array, targets: Array) -> Array:
-        signal, noise, memory = np.exp(self._theta[-3:])
+        """The gradient of the log posterior in the log settings (equation 5.9, plus the priors)."""
+        signal, noise, resource_length = np.exp(self._theta[-3:])
         points = features / self.lengths[self._owners]
         distances = _distances(points, points)
-        slopes = signal * np.exp(-distances - gaps / memory)
+        slopes = signal * np.exp(-distances - gaps / resource_length)
         kernel = slopes * (1 + distances)
-        root = whitening(kernel + (noise + LEAST_NOISE) * np.eye(len(kernel)))
-        inverse = product(root.T, root)
+        inverse_factor = inverse_cholesky(kernel + (noise + LEAST_NOISE) * np.eye(len(kernel)))
+        inverse = product(inverse_factor.T, inverse_factor)
         weights = product(inverse, targets)
-        pull = np.outer(weights, weights) - inverse
-        slopes *= pull
-        kernel *= pull
+        kernel_gradient = np.outer(weights, weights) - inverse
+        slopes *= kernel_gradient
+        kernel *= kernel_gradient
         by_column = (points * (slopes.sum(axis=1)[:, None] * points - product(slopes, points))).sum(axis=0)
-        others = [kernel.sum() / 2, noise * np.trace(pull) / 2, (kernel * gaps).sum() / memory / 2]
+        others = [kernel.sum() / 2, noise * np.trace(kernel_gradient) / 2, (kernel * gaps).sum() / resource_length / 2]
         likelihood = np.concatenate([np.bincount(self._owners, by_column), others])
         return np.asarray(likelihood - (self._theta - self._prior) / self._prior_spread**2)
 
@@ -77,20 +85,20 @@ class Posterior:
         self._lengths, self._signal, self._noise = lengths, signal, noise
         self._points = self._scaled(features)
         kernel = signal * _matern(features / lengths, features / lengths) * np.exp(-np.abs(depths[:, None] - depths))
-        root = whitening(kernel + noise * np.eye(len(kernel)))
+        inverse_factor = inverse_cholesky(kernel + noise * np.eye(len(kernel)))
         # The factor is triangular, so the rows without a target narrow the spread and leave the mean alone.
         known = len(targets)
         self._targets = np.zeros(len(kernel), dtype=np.float32)
-        self._targets[:known] = product(root[:known, :known], targets)
-        self._whitening = (root * (signal * np.exp(-np.abs(depths)))).T.astype(np.float32, order="C")
+        self._targets[:known] = product(inverse_factor[:known, :known], targets)
+        self._to_loadings = (inverse_factor * (signal * np.exp(-np.abs(depths)))).T.astype(np.float32, order="C")
 
     def predict(self, features: Array) -> tuple[Array, Array, Array]:
-        """Means, variances, and the loadings that `narrow` needs."""
-        loadings = product(_matern(self._scaled(features), self._points), self._whitening)
+        """Means, variances and loadings: each row's covariances with the known points, once those are decorrelated."""
+        loadings = product(_matern(self._scaled(features), self._points), self._to_loadings)
         return product(loadings, self._targets), self._signal - np.einsum("ij,ij->i", loadings, loadings), loadings
 
     def narrow(self, features: Array, variances: Array, loadings: Array, chosen: int) -> tuple[Array, Array]:
-        """The variances and loadings once one of the rows is sure to be tried."""
+        """The variances and loadings after the row `chosen` is tried. They don't depend on its score."""
         points = self._scaled(features)
         covariance = self._signal * _matern(points, points[[chosen]])[:, 0] - product(loadings, loadings[chosen])
         column = covariance / math.sqrt(max(variances[chosen], 0) + self._noise)

@@ -28,14 +28,14 @@ def product(a: Array, b: Array) -> Array:
     return result
 
 
-def whitening(covariance: Array) -> Array:
-    """The inverse of the lower Cholesky factor."""
+def inverse_cholesky(covariance: Array) -> Array:
+    """The inverse of the lower Cholesky factor. A large matrix is split in halves, to keep BLAS on one thread."""
     if len(covariance) <= _BLOCK:
         return np.linalg.inv(np.linalg.cholesky(covariance))
     half = len(covariance) // 2
     result = np.zeros_like(covariance)
-    first = result[:half, :half] = whitening(covariance[:half, :half])
+    first = result[:half, :half] = inverse_cholesky(covariance[:half, :half])
     link = product(covariance[half:, :half], first.T)
-    second = result[half:, half:] = whitening(covariance[half:, half:] - product(link, link.T))
+    second = result[half:, half:] = inverse_cholesky(covariance[half:, half:] - product(link, link.T))
     result[half:, :half] = -product(second, product(link, first))
     return result

@@ -18,13 +18,13 @@ class Evidence:
 
     def __init__(self) -> None:
         self.losses: dict[int, dict[float, float] | None] = {}
-        self.seen = 0
+        self.seen = 0  # the number of trials read, including those forgotten since
         self.lowest_rung = math.inf
-        self._read = 0
+        self._observations_read = 0
 
     def read(self, observations: Sequence[Observation], mode: str) -> None:
         """Take in the observations that are new."""
-        for trial, resource, score in observations[self._read :]:
+        for trial, resource, score in observations[self._observations_read :]:
             self.seen += trial not in self.losses
             own = self.losses.setdefault(trial, {})
             if score is None:
@@ -32,17 +32,18 @@ class Evidence:
             elif own is not None:
                 own[resource] = score if mode == "min" else -score
                 self.lowest_rung = min(self.lowest_rung, resource)
-        self._read = len(observations)
+        self._observations_read = len(observations)
 
-    def most_telling(self, count: int) -> tuple[list[int], Array, Array, Array]:
-        """Up to `count` trials, with their merits, depths and highest rungs: the best and the newest, one to two.
+    def select_training_set(self, count: int) -> tuple[list[int], Array, Array, Array]:
+        """Up to `count` trials for the model to learn from, with their merits, depths and highest rungs.
 
-        All but four times as many are forgotten, so that ranking them costs the same in any search.
+        A model of all trials would slow down as the search grows. So it gets the best and the newest, two new ones for
+        each good one. Ranking would slow down too, so only four times `count` trials are remembered.
         """
         trials, losses = list(self.losses), list(self.losses.values())
         merit, depths = merits(losses)
-        standing = np.argsort(np.argsort(depths / 3 - merit, kind="stable"))
-        order = np.argsort(np.minimum(2 * standing, np.arange(len(trials))[::-1]), kind="stable").tolist()
+        ranks = np.argsort(np.argsort(depths / 3 - merit, kind="stable"))
+        order = np.argsort(np.minimum(2 * ranks, np.arange(len(trials))[::-1]), kind="stable").tolist()
         for forgotten in order[4 * count :]:
             del self.losses[trials[forgotten]]
         kept = sorted(order[:count])
@@ -53,24 +54,26 @@ class Evidence:
 def merits(losses: list[dict[float, float] | None]) -> tuple[Array, Array]:
     """Each trial's merit at its highest rung, and that rung's depth: its log distance below the highest of all.
 
-    A merit is a normal score of the rank,
-    so heavy tails and diverged runs don't matter. Only the better trials reach a higher rung, so its
-    normal scores are placed where the earlier merits of those trials lead one to expect them.
+    Losses have any scale, and one diverged run would dominate a model of them. So a merit is the trial's rank at its
+    rung, turned into a standard normal quantile; higher is better. Only the better trials reach a higher rung, where
+    an average rank is therefore a good result. So each rung's quantiles are shifted and scaled to the mean and spread
+    that the same trials' earlier merits predict.
     """
-    tables: dict[float, dict[int, float]] = {}
+    losses_by_rung: dict[float, dict[int, float]] = {}
     for trial, own in enumerate(losses):
         for level, loss in (own or {}).items():
-            tables.setdefault(level, {})[trial] = loss
+            losses_by_rung.setdefault(level, {})[trial] = loss
     merit, depth = np.full(len(losses), FAILED_MERIT), np.zeros(len(losses))
     mean, variance = np.zeros(len(losses)), np.ones(len(losses))
-    levels = sorted(level for level, table in tables.items() if len(set(table.values())) > 1)
+    levels = sorted(level for level, table in losses_by_rung.items() if len(set(table.values())) > 1)
+    # `mean` and `variance` are what is expected of each trial's merit at the rung in hand.
     for previous, level in zip([*levels[:1], *levels], levels, strict=False):
         agreement = AGREEMENT ** math.log(level / previous, 3)
         mean *= agreement
         variance = 1 - agreement**2 * (1 - variance)
-        trials = np.fromiter(tables[level], dtype=int)
+        trials = np.fromiter(losses_by_rung[level], dtype=int)
         spread = math.sqrt(mean[trials].var() + variance[trials].mean() * (1 - 1 / len(trials)))
-        mean[trials] = mean[trials].mean() - spread * _normal_scores(np.array(list(tables[level].values())))
+        mean[trials] = mean[trials].mean() - spread * _normal_scores(np.array(list(losses_by_rung[level].values())))
         merit[trials], variance[trials], depth[trials] = mean[trials], 0, math.log(levels[-1] / level)
     # Where all tied, a trial has shown only that it does not fail.
     unranked = [i for i, own in enumerate(losses) if own and own.keys().isdisjoint(levels)]

@@ -9,13 +9,14 @@ from hyperasha.space import Config, Space
 from hyperasha.space.parameters import Choice, Parameter
 
 MOST_TABULATED = 1024  # a range with more values is treated as continuous
-WIDEST_CODE = 16
+WIDEST_CODE = 16  # a choice with more options gets random codes of this width, in place of one column per option
 
 
 class Features:
-    """A number is one column, a choice is a code with all options equally far apart, and an absent parameter is 0.
+    """Turns points into rows whose distances mean something to a model.
 
-    Constants have no coordinate here and no column.
+    A number is one column. A choice has no order, so it gets several columns that put all its options equally far
+    apart. A parameter that is absent under its condition is 0. Constants are left out.
     """
 
     def __init__(self, space: Space) -> None:
@@ -39,7 +40,7 @@ class Features:
         return self._space.at([units.get(name, 0.5) for name in self._space.params])
 
     def of(self, points: Array) -> Array:
-        """One row of features a point."""
+        """One row of features per point."""
         if not self._tables and not self._allowed:
             return points - 0.5
         given = dict(zip(self.names, points.T, strict=True))

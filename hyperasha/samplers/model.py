@@ -13,23 +13,25 @@ from hyperasha.samplers.features import Features
 from hyperasha.samplers.simple import RandomSampler
 from hyperasha.space import Config
 
-WARM_UP = 16
-RANDOM_SHARE = 0.2  # keeps the evidence honest where the model is misled
-PATIENT_RANDOM = 0.35
-FEWEST_USED = 12
-OPTIMISM = 4.0  # the mean width of the confidence bound, which is drawn afresh for each proposal
+RANDOM_START = 16  # trials that must have a score before the model is used
+# A model that is misled would only confirm itself, so a share of all trials is drawn at random.
+RANDOM_SHARE = 0.2
+PATIENT_RANDOM_SHARE = 0.35
+FEWEST_SCORES = 12  # at or past a bracket's grace period, before the model proposes for that bracket
+OPTIMISM = 4.0  # the mean number of standard deviations in the confidence bound; each proposal draws its own
 CANDIDATES = 120  # of each kind: anywhere, near the best trials, and near the best candidates
-TRIALS_PER_PROPOSAL = 15  # one posterior serves a proposal for this many trials seen
+# One new score changes little in a large search, so proposals come in batches: one more for this many trials seen.
+TRIALS_PER_PROPOSAL = 15
 LARGEST_BATCH = 16
-MODELLED = 128  # trials in the model, which keeps the cost flat
-RUNNING = 32
+TRAINING_SET_SIZE = 128  # trials in the model, which keeps the cost of a proposal flat
+RECENT_TRIALS = 32  # those of them without a score are taken to be running, and proposals keep away from them
 
 
 class ModelSampler:
     """One Gaussian process over all rungs and brackets.
 
-    A trial for a patient bracket is the hedge against misleading early scores, so it is proposed without
-    them: from the scores at or past its own grace period, and more often at random.
+    Early scores can mislead, and a patient bracket (one with a longer grace period) exists to guard against that.
+    So its trials are proposed only from scores at or past its own grace period, and more often at random.
     """
 
     def __init__(self) -> None:
@@ -43,10 +45,14 @@ class ModelSampler:
         self._evidence.read(search.observations, search.mode)
         patient = search.grace_period > self._evidence.lowest_rung
         proposals = self._proposals[search.grace_period]
-        if self._evidence.seen >= WARM_UP and search.rng.random() >= (PATIENT_RANDOM if patient else RANDOM_SHARE):
+        if self._evidence.seen >= RANDOM_START and search.rng.random() >= (
+            PATIENT_RANDOM_SHARE if patient else RANDOM_SHARE
+        ):
             if not proposals:
-                # With nothing to propose, a spell of random draws is cheaper than asking the model again.
-                proposals += self._propose(search) or [RandomSampler().suggest(search) for _ in range(self._batch())]
+                # With nothing to propose, a batch of random draws is cheaper than asking the model again each time.
+                proposals += self._propose(search) or [
+                    RandomSampler().suggest(search) for _ in range(self._batch_size())
+                ]
             return proposals.popleft()
         return RandomSampler().suggest(search)
 
@@ -56,25 +62,25 @@ class ModelSampler:
         if self._model is None:
             self._model = (features := Features(search.space)), GaussianProcess(features.owners)
         features, process = self._model
-        trials, merit, depths, reached = self._evidence.most_telling(MODELLED)
+        trials, merit, depths, reached = self._evidence.select_training_set(TRAINING_SET_SIZE)
         self._points = {t: self._points.get(t) or features.point(search.configs[t]) for t in trials}
         points = np.array(list(self._points.values()))
         known = features.of(points)
         if self._evidence.seen >= self._refit_at:
-            self._refit_at = min(1.2 * self._evidence.seen, self._evidence.seen + MODELLED)
+            self._refit_at = min(1.2 * self._evidence.seen, self._evidence.seen + TRAINING_SET_SIZE)
             process.fit(known, depths, _standardised(merit))
         used = reached >= search.grace_period
-        if used.sum() < FEWEST_USED:
+        if used.sum() < FEWEST_SCORES:
             return []
-        recent = islice(reversed(search.configs.items()), RUNNING)
+        recent = islice(reversed(search.configs.items()), RECENT_TRIALS)
         running = [features.point(config) for trial, config in recent if trial not in self._evidence.losses]
         rows = np.vstack([known[used], features.of(np.array(running))]) if running else known[used]
         posterior = process.posterior(rows, np.r_[depths[used], np.zeros(len(running))], _standardised(merit[used]))
         leaders = points[used][np.argsort(-posterior.predict(known[used])[0], kind="stable")[:5]]
         candidates = _candidates(leaders, posterior, features, process.lengths, search.rng)
-        return _choose(self._batch(used.mean()), candidates, posterior, features, search)
+        return _choose(self._batch_size(used.mean()), candidates, posterior, features, search)
 
-    def _batch(self, share: float = 1) -> int:
+    def _batch_size(self, share: float = 1) -> int:
         return min(1 + int(share * self._evidence.seen) // TRIALS_PER_PROPOSAL, LARGEST_BATCH)
 
 
@@ -85,6 +91,7 @@ def _standardised(values: Array) -> Array:
 def _candidates(
     leaders: Array, posterior: Posterior, features: Features, lengths: Array, rng: np.random.Generator
 ) -> Array:
+    """Points among which to choose: random ones, those near the leaders, and those near the best of both."""
     first = np.vstack([rng.random((CANDIDATES, leaders.shape[1])), _neighbours(leaders, lengths, rng)])
     means, variances, _ = posterior.predict(features.of(first))
     best = first[np.argsort(-_bounds(means, variances, OPTIMISM), kind="stable")[:10]]

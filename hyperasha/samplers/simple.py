@@ -6,7 +6,7 @@ from itertools import islice
 from hyperasha.samplers.base import SearchView
 from hyperasha.space import Config, Space
 
-_CATCH_UP = 10  # points a trial, since repeats and rejected points were passed over too
+_SKIPPED_PER_TRIAL = 10  # the most points that a resume skips per trial; repeats and rejected points used some up too
 
 
 class RandomSampler:
@@ -24,8 +24,8 @@ class SobolSampler:
         self._begun = False
 
     def suggest(self, search: SearchView) -> Config:
-        # A resumed search starts the sequence again, and once passes over the points that it has had.
-        tries, self._begun = 0 if self._begun else _CATCH_UP * len(search.configs), True
+        # A resumed search starts the sequence again, so its first suggestion skips the points already tried.
+        tries, self._begun = 0 if self._begun else _SKIPPED_PER_TRIAL * len(search.configs), True
         return next(filter(search.is_new, islice(self._configs, tries)), None) or next(self._configs)
 
     @staticmethod

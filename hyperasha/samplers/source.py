@@ -12,9 +12,9 @@ from hyperasha.samplers.simple import GridSampler, RandomSampler, SobolSampler
 from hyperasha.space import Config, Space
 from hyperasha.storage.codec import Codec
 
-SAMPLER_TRIES = 50
-RANDOM_TRIES = 100_000
-LARGEST_GRID = 10_000_000
+SAMPLER_TRIES = 50  # repeated or invalid suggestions in a row, after which a random configuration is drawn instead
+RANDOM_TRIES = 100_000  # failed random draws, after which the space counts as used up
+LARGEST_GRID = 10_000_000  # a space up to this size is searched in order for its last untried configurations
 _STRIDE = 0x9E3779B97F4A7C15F39CC0605CEDC835  # 2**128 over the golden ratio, as in numpy's PCG64.jumped
 
 
@@ -61,8 +61,8 @@ class ConfigSource:
         self._space = view.space
         self._sampler = sampler
         self._queue = deque(configs)
-        self._leftovers = view.space.grid()
-        self._origin = view.rng.bit_generator.state
+        self._untried_grid = view.space.grid()
+        self._first_random_state = view.rng.bit_generator.state
 
     def skip_tried(self, codec: Codec) -> None:
         """Take from the queue the given configurations that earlier sessions started, one trial for each."""
@@ -95,13 +95,13 @@ class ConfigSource:
         ):
             if self._random(given) is None:
                 raise ValueError(f"configs[{i}] breaks the space's constraint or conditions: {given!r}")
-        if self._space.constraint and self._space.params and not self._queue and self._any_new() is None:
+        if self._space.constraint and self._space.params and not self._queue and self._any_untried() is None:
             raise ValueError("the space's constraint rejects every configuration")
-        self._leftovers = self._space.grid()
+        self._untried_grid = self._space.grid()
 
     def next(self) -> Config | None:
         """The next configuration, or None if there are no more."""
-        self._wind(len(self.view.configs))
+        self._seek_random_stream(len(self.view.configs))
         while self._queue:
             given = self._queue.popleft()
             if not self._space.params:
@@ -123,22 +123,24 @@ class ConfigSource:
                     return config  # in a continuous space, a repeat is what the user's sampler meant
             if self.view.is_new(config):
                 return config
-        return self._any_new()
+        return self._any_untried()
 
-    def _wind(self, trial: int) -> None:
+    def _seek_random_stream(self, trial: int) -> None:
         """Give each trial its own stretch of random numbers, so that a resume changes no configuration."""
         bits: Any = self.view.rng.bit_generator
-        bits.state = self._origin
+        bits.state = self._first_random_state
         bits.advance(trial * _STRIDE % 2**128)
 
-    def _any_new(self) -> Config | None:
+    def _any_untried(self) -> Config | None:
+        """A random untried configuration. Draws rarely hit the last few of a finite space, so its grid finds those."""
         finite = self._space.size <= LARGEST_GRID
         config = self._random({}, 10 * SAMPLER_TRIES if finite else RANDOM_TRIES)
         if config is None and finite:
-            return next(filter(self.view.is_new, self._leftovers), None)
+            return next(filter(self.view.is_new, self._untried_grid), None)
         return config
 
     def _random(self, given: Config, tries: int = 1000) -> Config | None:
+        """`given` with its missing parameters drawn, or None if no draw gives a configuration that may run."""
         for _ in range(tries):
             config = self._filled(given)
             if given.keys() == config.keys():

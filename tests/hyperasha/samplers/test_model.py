@@ -92,7 +92,7 @@ def test_the_last_of_a_higher_rung_still_outranks_those_left_far_behind():
 def test_the_evidence_stays_bounded_and_keeps_the_best_and_the_newest():
     evidence = Evidence()
     evidence.read([ha.Observation(i, 1, float(i)) for i in range(1000)], "min")
-    trials = evidence.most_telling(20)[0]
+    trials = evidence.select_training_set(20)[0]
     assert {0, 999} <= set(trials)
     assert (len(trials), len(evidence.losses)) == (20, 80)
 
