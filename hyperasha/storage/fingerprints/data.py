@@ -9,6 +9,7 @@ import numpy as np
 # Reading a Python object, or getting at a table's column, takes about as long as hashing this many bytes.
 _OBJECT_COST = 1000
 _COLUMN_COST = 50_000
+_FEWEST_ITEMS = 64
 
 
 class Sampler:
@@ -19,18 +20,19 @@ class Sampler:
 
     def positions(self, length: int, cost: int) -> Any:
         """Which of `length` items to read: all if they are affordable, else runs of them from first to last."""
-        count = max(64, self._left // 2 // max(cost, 1))
+        count = max(_FEWEST_ITEMS, self._left // 2 // max(cost, 1))
         self._left -= min(count, length) * cost
         if length <= count:
             return slice(None)
         # Runs of neighbours touch few pages of a memory-mapped file. A large item is a run in itself.
-        run = min(count // 64, max(1, 4096 // cost), 256)
+        run = min(count // _FEWEST_ITEMS, max(1, 4096 // cost), 256)
         starts = np.linspace(0, length - run, min(count // run, 2048)).astype(np.intp)
         return (starts[:, None] + np.arange(run)).ravel()
 
     def items(self, items: Sequence[Any]) -> Sequence[Any]:
         """The items of a list that are to be read."""
-        positions = self.positions(len(items), _OBJECT_COST)
+        holds_objects = bool(items) and type(items[0]) not in (str, int, float)
+        positions = self.positions(len(items), _OBJECT_COST * (20 if holds_objects else 1))
         return items if isinstance(positions, slice) else [items[position] for position in positions]
 
     def content(self, value: Any) -> Any:
@@ -46,7 +48,7 @@ class Sampler:
         if hasattr(value, "requires_grad"):
             trained = value.requires_grad or type(value).__name__ == "Parameter"
             return [tuple(value.shape), None if trained else self._rows(value.reshape(-1)).cpu().double().numpy()]
-        array = np.asarray(value)
+        array = np.frombuffer(value, np.uint8) if isinstance(value, bytes | bytearray) else np.asarray(value)
         flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
         sample = flat[self.positions(array.size, _OBJECT_COST if array.dtype.hasobject else array.itemsize)]
         content = sample.tolist() if array.dtype.hasobject else hashlib.sha256(sample.tobytes()).hexdigest()
@@ -61,4 +63,4 @@ def is_data(value: object) -> bool:
     """Whether `Sampler.content` can read a value. Arrays that are loaded or computed on demand are left alone."""
     package = type(value).__module__.partition(".")[0]
     readable = package in ("pandas", "polars", "scipy", "torch", "jaxlib", "pyarrow") and hasattr(type(value), "shape")
-    return readable or isinstance(value, np.ndarray)
+    return readable or issubclass(type(value), np.ndarray)

@@ -6,20 +6,29 @@ import contextlib
 import functools
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from hyperasha.storage.fingerprints.files import is_own
 
 MISSING = object()
+SCALARS = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
 NAMESPACES = (argparse.Namespace, SimpleNamespace)
+
+
+def is_dict(value: object) -> bool:
+    """Whether a value is a mapping held in memory. Others may read from a disk or a network."""
+    modules = ("builtins", "collections", "omegaconf.")
+    return isinstance(value, dict) or (isinstance(value, Mapping) and type(value).__module__.startswith(modules))
 
 
 def take_step(value: Any, step: Any) -> Any:
     """An attribute or item that is simply stored, or one of the user's methods. `MISSING` for any other."""
-    if isinstance(value, dict) and (isinstance(step, tuple) or (type(value) is not dict and step in value)):
-        return dict.get(value, step[0] if isinstance(step, tuple) else step, MISSING)
+    # A subclass of dict, such as a Bunch, may offer its items as attributes.
+    if is_dict(value) and (isinstance(step, tuple) or (type(value) is not dict and step in value)):
+        key = step[0] if isinstance(step, tuple) else step
+        return value.get(key, MISSING)
     if not isinstance(step, str):
         return MISSING
     if isinstance(value, ModuleType):
@@ -76,10 +85,12 @@ def look_up(function: FunctionType, name: str) -> tuple[object, object]:
 
 
 def is_own_function(value: object) -> bool:
+    """Whether a value is a function that the user wrote."""
     return isinstance(value, FunctionType) and is_own(value.__code__.co_filename)
 
 
 def is_own_module(module: ModuleType) -> bool:
+    """Whether the user wrote a module. One without a file is a notebook's, unless it is built in."""
     place = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), None)
     return (
         is_own(place)
@@ -90,6 +101,7 @@ def is_own_module(module: ModuleType) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def is_own_class(kind: type) -> bool:
+    """Whether the user wrote a class."""
     module = sys.modules.get(kind.__module__)
     return kind.__module__ == "__main__" or module is None or is_own_module(module) or bool(own_methods(kind))
 

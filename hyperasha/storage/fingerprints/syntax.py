@@ -23,8 +23,8 @@ def parse(source: str | bytes) -> ast.Module | None:
         return None
 
 
-def plain(node: Any, replaced: Mapping[ast.AST, int]) -> Any:
-    """A tree as nested lists, with a number in place of each node in `replaced`.
+def plain(node: Any, replaced: Mapping[ast.AST, object]) -> Any:
+    """A tree as nested lists, with a stand-in in place of each node in `replaced`.
 
     `ast.dump` won't do: newer versions of Python add fields, and leave out empty ones.
     """

@@ -12,19 +12,21 @@ import importlib.util
 import inspect
 import os
 import time
-from collections.abc import Mapping
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from hyperasha.storage.fingerprints.changes import Changes
 from hyperasha.storage.fingerprints.data import Sampler, is_data
 from hyperasha.storage.fingerprints.files import module_parts
-from hyperasha.storage.fingerprints.functions import NAMED_ITEM, Outline, Path, Use, outline
+from hyperasha.storage.fingerprints.functions import Outline, outline
 from hyperasha.storage.fingerprints.objects import (
     MISSING,
     NAMESPACES,
+    SCALARS,
     function_in,
+    is_dict,
     is_own_class,
     is_own_function,
     is_own_module,
@@ -32,80 +34,80 @@ from hyperasha.storage.fingerprints.objects import (
     look_up,
     own_methods,
     setting_names,
-    take_step,
 )
 from hyperasha.storage.fingerprints.syntax import digest
+from hyperasha.storage.fingerprints.uses import Path, Use
 
-_SCALARS = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
-_CHANGING_METHODS = {
-    *("append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse", "add", "discard", "update"),
-    *("setdefault", "popitem", "move_to_end", "subtract", "fill", "put", "resize", "set_params"),
-    *("difference_update", "intersection_update", "__setitem__"),
-}
-# Library functions that change their first argument.
-_CHANGING_FUNCTIONS = {"shuffle", "heappush", "heappop", "heapreplace", "insort", "copyto", "setattr", "at", "put"}
 # A captured library object may be a lock, a logger or a connection, so it is known by its class alone. Objects from
 # these modules are models, scorers and data sets, and their settings count too.
 _MODULES_WITH_SETTINGS = ("sklearn.", "torch.nn.", "torch.utils.data.", "torchvision.")
+_MODULES_WITH_STABLE_TEXT = ("decimal", "fractions", "operator", "re")
+# Base classes from these modules keep no state of their own in an instance.
+_PLAIN_BASES = ("builtins", "abc", "typing", "pydantic.main")
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__", "__setstate__")
-# Other mappings than these may read from a disk or a network.
-_MAPPING_MODULES = ("omegaconf.", "builtins", "collections")
-_PRINTABLE = ("decimal", "fractions", "operator")
-_PLAIN_BASES = ("builtins", "abc", "typing")
-_STATE = "state"
+# Bounds on the walk through a large web of objects.
+_DEEPEST = 60
+_MOST_OBJECTS = 20_000
+_PARTS_PER_NAME = 8
 
 
 def value_parts(value: object) -> list[tuple[str, str]]:
     """The name and digest of each part of a value, in the order in which they are reached."""
-    state: dict[object, object] = {}
-    _Walk(state, reads_data=False).start(value)
-    return _Walk(state, reads_data=True).start(value)
+    changes = Changes()
+    _Walk(changes, is_final=False).start(value)
+    return _Walk(changes, is_final=True).start(value)
 
 
 class _Walk:
-    def __init__(self, state: dict[object, object], reads_data: bool) -> None:
-        # Keys are `id(value)` for a value that changes and `(id(owner), step)` for one attribute or item.
-        # Each entry holds its object, so that no other can take its id. So do `_seen` and `_followed`.
-        self._state = state
-        self._reads_data = reads_data
-        self._seen: dict[int, tuple[int, object]] = {}
-        self._followed: dict[object, object] = {}
-        self._open: set[int] = set()
-        self._depth_in_code = 0
-        self._in_frozen_estimator = False
+    def __init__(self, changes: Changes, is_final: bool) -> None:
+        self._changes = changes
+        self._is_final = is_final  # the first walk spares itself the reading of arrays and files
         self._sampler = Sampler()
         self._parts: list[tuple[str, str]] = []
+        self._places: dict[str, list[int]] = {}
+        # These are keyed by id. Each entry holds its object, so that no other object can take over that id.
+        self._described: dict[int, tuple[str, object]] = {}
+        self._followed: dict[object, object] = {}
+        self._depth = self._code_count = 0
+        self._is_captured = False  # whether the value in hand was reached through the user's code
+        self._is_frozen = False  # whether it is inside a scikit-learn FrozenEstimator
 
-    def start(self, value: object) -> list[tuple[str, str]]:
-        named = type(value) is dict and all(type(key) is str for key in value)
-        for name, item in sorted(value.items()) if isinstance(value, dict) and named else [("value", value)]:
+    def start(self, value: Any) -> list[tuple[str, str]]:
+        is_named = type(value) is dict and all(type(key) is str for key in value)
+        for name, item in sorted(value.items()) if is_named else [("value", value)]:
             self._add(name, name, self._describe(item))
         return self._parts
 
     def _add(self, name: str, *content: object) -> None:
-        self._parts.append((name, digest(*content)))
+        """Add a part. A list of many instances repeats the same names, and the later ones share one part."""
+        places = self._places.setdefault(name, [])
+        if len(places) < _PARTS_PER_NAME:
+            places.append(len(self._parts))
+            self._parts.append((name, digest(*content)))
+        else:
+            self._parts[places[-1]] = name, digest(self._parts[places[-1]][1], *content)
 
     def _describe(self, value: Any) -> Any:
         """Plain data that stands for a value. The user's code becomes a number, and parts of its own."""
-        if type(value) in _SCALARS:
-            if type(value) is bytes:
-                return self._describe(np.frombuffer(value, np.uint8))
-            if type(value) is int:
-                return hex(value)  # Python refuses to print a very long number in decimal.
-            # A recent reading of the clock, as in `START = time.time()`, differs in every run.
-            return "clock" if type(value) is float and 0 <= time.time() - value < 1e7 and value % 1 else value
-        if id(value) in self._open:
-            return "cycle"
-        if id(value) in self._state and not isinstance(value, tuple | frozenset | np.generic):
-            return _STATE
-        self._open.add(id(value))
+        if type(value) in SCALARS and type(value) is not bytes:
+            return _describe_scalar(value)
+        if self._changes.has_object(value):
+            return "changes"
+        if id(value) in self._described:
+            return self._described[id(value)][0]
+        if self._depth > _DEEPEST or (len(self._described) > _MOST_OBJECTS and not callable(value)):
+            return "too far"
+        self._described[id(value)] = f"cycle to {self._depth}", value
+        outer = self._depth, self._is_captured, self._is_frozen
+        self._depth += 1
         try:
-            return self._describe_object(value)
+            described = digest(self._describe_object(value))
         except Exception:
             # An object may raise from any attribute, and must not keep the search from starting.
-            return library_name(type(value))
-        finally:
-            self._open.discard(id(value))
+            described = library_name(type(value))
+        self._depth, self._is_captured, self._is_frozen = outer
+        self._described[id(value)] = described, value
+        return described
 
     def _describe_object(self, value: Any) -> Any:
         kind = type(value)
@@ -117,8 +119,8 @@ class _Walk:
             return "path"
         if isinstance(value, np.generic):
             return repr(value.item())
-        if is_data(value):
-            return self._reads_data and self._describe(self._sampler.content(value))
+        if is_data(value) or isinstance(value, bytes | bytearray):
+            return self._is_final and self._describe(self._sampler.content(value))
         if isinstance(value, enum.Enum):
             return [value.name, self._describe(value.value)]
         if isinstance(value, ModuleType):
@@ -143,47 +145,41 @@ class _Walk:
         return [self._describe(kind), self._describe_items(value), self._describe_attributes(value)]
 
     def _describe_items(self, value: Any) -> Any:
-        if isinstance(value, dict) or (
-            isinstance(value, Mapping) and type(value).__module__.startswith(_MAPPING_MODULES)
-        ):
-            keys = [key for key in value if (id(value), (key,)) not in self._state]
-            keys = keys if len(keys) > 10_000 else sorted(keys, key=_sort_key)
+        if is_dict(value):
+            keys = list(value)
+            if len(keys) < _MOST_OBJECTS:
+                keys = sorted((key for key in keys if not self._changes.has_member(value, (key,))), key=_sort_key)
             return len(keys), [(self._describe(key), self._describe(value[key])) for key in self._sampler.items(keys)]
         if isinstance(value, list | tuple | set | frozenset):
             items = value if isinstance(value, list | tuple) else sorted(value, key=_sort_key)
             return len(items), [self._describe(item) for item in self._sampler.items(items)]
-        printable = isinstance(value, str | int | float) or type(value).__module__ in _PRINTABLE
-        return str(value) if printable or type(value).__name__.lower().endswith("dtype") else None
+        kind = type(value)
+        has_stable_text = kind.__module__ in _MODULES_WITH_STABLE_TEXT or kind.__name__.lower().endswith("dtype")
+        return str(value) if has_stable_text or isinstance(value, str | int | float) else None
 
     def _describe_attributes(self, value: Any) -> Any:
         kind: type = type(value)
-        if kind.__module__ == "builtins" and not is_own_class(kind):
+        is_own = is_own_class(kind)
+        if kind.__module__ == "builtins" and not is_own:
             return None
-        names: set[str] = set()
-        stored = {
-            *getattr(value, "__dict__", ()),
-            *(n for base in kind.__mro__ for n in vars(base).get("__slots__", ())),
-        }
-        if isinstance(value, NAMESPACES):
-            names = stored
-        elif is_own_class(kind):
+        if kind.__name__ == "FrozenEstimator" or self._is_frozen:
+            # What such a model has learnt is a constant, and not the state of a training.
+            self._is_frozen = True
+            return self._describe(value.__getstate__())
+        slots = [name for base in kind.__mro__ for name in vars(base).get("__slots__", ())]
+        stored = {name for name in [*getattr(value, "__dict__", ()), *slots] if not name.startswith("__")}
+        names = stored if isinstance(value, NAMESPACES) else set()
+        if is_own:
+            self._is_captured = True
             read, initialized = self._follow_methods(kind, value)
             is_plain = all(is_own_class(base) or base.__module__ in _PLAIN_BASES for base in kind.__mro__)
             # What the methods read is described there, and no more of it than they read.
             names = (stored if is_plain else stored & initialized) - read
-        has_settings = hasattr(kind, "get_params") or any(
-            base.__module__.startswith(_MODULES_WITH_SETTINGS) for base in kind.__mro__
-        )
-        if has_settings or not (self._depth_in_code or is_own_class(kind)):
+        has_settings = any(base.__module__.startswith(_MODULES_WITH_SETTINGS) for base in kind.__mro__)
+        if has_settings or hasattr(kind, "get_params") or not self._is_captured:
             names |= stored & {*setting_names(kind), "_modules", "kwargs"}
-        if kind.__name__ == "FrozenEstimator" or self._in_frozen_estimator:
-            # What such a model has learnt is a constant, and not the state of a training.
-            outside, self._in_frozen_estimator = self._in_frozen_estimator, True
-            described = self._describe(value.__getstate__())
-            self._in_frozen_estimator = outside
-            return described
-        kept = sorted(name for name in names if (id(value), name) not in self._state)
-        return [(name, self._describe(getattr(value, name, None))) for name in kept]
+        constants = sorted(name for name in names if not self._changes.has_member(value, name))
+        return [(name, self._describe(getattr(value, name, None))) for name in constants]
 
     def _describe_module(self, module: ModuleType) -> str:
         if not is_own_module(module):
@@ -192,24 +188,24 @@ class _Walk:
         return "module"
 
     def _import(self, name: str) -> None:
-        if name not in self._followed and self._reads_data:
+        if name not in self._followed and self._is_final:
             self._followed[name] = None
             with contextlib.suppress(ImportError, OSError, ValueError):
                 self._parts += module_parts(name)
 
     def _describe_code(self, code: Any) -> int:
-        if id(code) not in self._seen:
-            self._seen[id(code)] = len(self._seen), code
-            name = code.__qualname__.rpartition("<locals>.")[2]
-            self._add(name, self._read_class(code) if isinstance(code, type) else self._read_function(code))
-        return self._seen[id(code)][0]
+        self._is_captured, self._is_frozen = True, False
+        number = self._code_count = self._code_count + 1
+        name = code.__qualname__.rpartition("<locals>.")[2]
+        self._add(name, self._read_class(code) if isinstance(code, type) else self._read_function(code))
+        return number
 
     def _read_class(self, kind: type) -> Any:
         members = {name: value for name, value in vars(kind).items() if not name.startswith("_")} | own_methods(kind)
         if dataclasses.is_dataclass(kind):
             members |= {field.name: (field.default, field.default_factory) for field in dataclasses.fields(kind)}
         members |= getattr(kind, "_field_defaults", {})
-        kept = sorted(name for name in members if (id(kind), name) not in self._state)
+        kept = sorted(name for name in members if not self._changes.has_member(kind, name))
         described = [self._describe(kind.__bases__), [(name, self._describe(members[name])) for name in kept]]
         self._follow_methods(kind, kind)
         return described
@@ -219,17 +215,20 @@ class _Walk:
         for name in found.imports:
             with contextlib.suppress(ImportError):
                 self._import(importlib.util.resolve_name(name, function.__globals__.get("__package__")))
-        libraries = []
+        named_code = []
         for name in found.outside:
             owner, value = look_up(function, name)
             if any(use.path == (name,) and use.action != "read" for use in found.uses if not use.aliased):
-                self._state[id(owner), name] = owner
-            libraries.append(self._follow(function, name, MISSING if (id(owner), name) in self._state else value))
+                self._changes.add_member(owner, name)
+            # One odd object must not hide the function's own digest.
+            with contextlib.suppress(Exception):
+                is_constant = not self._changes.has_member(owner, name)
+                named_code.append(self._follow(function, name, value if is_constant else MISSING))
         code, defaults = function.__code__, function.__defaults__ or ()
         positional = zip(reversed(code.co_varnames[: code.co_argcount]), reversed(defaults), strict=False)
         for name, value in [*positional, *(function.__kwdefaults__ or {}).items()]:
-            libraries.append(self._follow(function, name, value))
-        return found.digest, libraries
+            named_code.append(self._follow(function, name, value))
+        return found.digest, named_code
 
     def _follow_methods(self, kind: type, instance: object) -> tuple[set[str], set[str]]:
         """Follow `self` through a class's methods. Gives the attributes that they use, and those only set up."""
@@ -256,7 +255,7 @@ class _Walk:
         code = callee.__code__
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         name = dict(enumerate(names[: code.co_argcount])).get(argument) if isinstance(argument, int) else argument
-        if not isinstance(name, str) or name not in names or type(value) in _SCALARS:
+        if not isinstance(name, str) or name not in names or type(value) in SCALARS:
             return False
         if (id(callee), name, id(value)) not in self._followed:
             self._followed[id(callee), name, id(value)] = callee, value
@@ -265,79 +264,43 @@ class _Walk:
 
     def _follow(self, function: FunctionType, name: str, root: object) -> list[Any]:
         """Go through a function's uses of one name. Constants become parts; the code that it names is returned."""
-        code: list[Any] = []
-        self._depth_in_code += 1
-        try:
-            for use in dict.fromkeys(use for use in _outline(function).uses if use.path[0] == name):
-                value, rest = self._resolve(root, use.path[1:])
-                self._note_changes(function, use, root, value, rest)
-                if use.callee and not rest and self._pass(self._callee(function, use, root), use.argument, value):
-                    continue
-                if use.aliased or (use.action == "store" and not rest):
-                    continue
-                # A key or attribute that is missing now may be one that the code sets later.
-                described = [self._describe(value) if value is not MISSING else _STATE, rest]
-                if value is MISSING or callable(value) or isinstance(value, ModuleType):
-                    code.append(described if value is not MISSING else _STATE)
-                else:
-                    self._add(_spelled(use.path[: len(use.path) - len(rest)]), described)
-        finally:
-            self._depth_in_code -= 1
-        return code
+        named_code: list[Any] = []
+        was_captured, self._is_captured = self._is_captured, True
+        is_being_built = function.__name__ in _CONSTRUCTORS and name == function.__code__.co_varnames[0]
+        for use in dict.fromkeys(use for use in _outline(function).uses if use.path[0] == name):
+            if not (self._is_final or (is_being_built and len(use.path) <= 2)):
+                self._changes.note(use, root)
+            value, rest = self._changes.resolve(root, use.path[1:])
+            if use.callee and not rest and self._pass(self._callee(function, use, root), use.argument, value):
+                continue
+            if use.aliased:
+                continue
+            if value is MISSING or (use.action == "store" and not rest):
+                named_code.append(use.path[1:])
+            elif callable(value) or issubclass(type(value), ModuleType):
+                named_code.append((self._describe(value), rest))
+            else:
+                self._add(_spelled(use.path[: len(use.path) - len(rest)]), self._describe(value), rest)
+        self._is_captured = was_captured
+        return named_code
 
     def _callee(self, function: FunctionType, use: Use, root: object) -> object:
         start = root if use.callee[0] == use.path[0] else look_up(function, use.callee[0])[1]
-        callee, rest = self._resolve(start, use.callee[1:])
+        callee, rest = self._changes.resolve(start, use.callee[1:])
         return None if rest else callee
 
-    def _resolve(self, value: Any, steps: Path) -> tuple[Any, Path]:
-        """Take as many steps as is possible without running code. Gives the value reached and the steps left."""
-        for index, step in enumerate(steps):
-            if value is MISSING or {(id(value), step), (id(type(value)), step)} & self._state.keys():
-                return MISSING, ()
-            if id(value) in self._state and type(value) not in (*_SCALARS, tuple):
-                return MISSING, ()
-            following = MISSING
-            with contextlib.suppress(Exception):
-                following = take_step(value, step)
-            if following is MISSING:
-                is_absent = isinstance(value, type) and is_own_class(value) and not hasattr(value, str(step))
-                return (MISSING, ()) if is_absent else (value, steps[index:])
-            value = following
-        return value, ()
 
-    def _note_changes(self, function: FunctionType, use: Use, root: object, value: Any, rest: Path) -> None:
-        if is_data(value) and (use.rebound or rest[:1] == (NAMED_ITEM,)):
-            return
-        if use.action != "read" and use.path[1:] and not (use.aliased and use.action == "augment" and not rest):
-            if function.__name__ in _CONSTRUCTORS and use.path[0] == function.__code__.co_varnames[0]:
-                return
-            owner, left = self._resolve(root, use.path[1:-1])
-            step = use.path[-1]
-            by_key = isinstance(step, tuple) and isinstance(owner, dict)
-            if not left and (by_key or (isinstance(step, str) and not is_data(owner))):
-                self._state[id(owner), step] = owner
-            else:
-                self._state[id(owner)] = owner
-        in_place = [
-            step for step in rest if isinstance(step, str) and (step in _CHANGING_METHODS or _torch(step, value))
-        ]
-        by_library = use.callee and (
-            use.argument == "out" or (use.argument == 0 and use.callee[-1] in _CHANGING_FUNCTIONS)
-        )
-        if (in_place or by_library or use.action == "augment") and not isinstance(value, ModuleType | type):
-            self._state[id(value)] = value
-
-
-def _torch(method: str, value: object) -> bool:
-    """Whether this is one of a tensor's in-place methods, such as `add_`."""
-    return method.endswith("_") and is_data(value)
+def _describe_scalar(value: Any) -> Any:
+    if type(value) is int:
+        return hex(value)  # Python refuses to print a very long number in decimal.
+    # A recent reading of the clock, as in `RUN_ID = time.time()`, differs in every run.
+    return "clock" if type(value) is float and 0 <= time.time() - value < 1e7 and value % 1 else value
 
 
 def _sort_key(value: object) -> str:
-    return (
-        repr(value) if isinstance(value, (*_SCALARS, tuple, enum.Enum, np.generic)) else getattr(value, "__name__", "")
-    )
+    """An order for keys and set members that is the same in every process."""
+    has_stable_text = isinstance(value, (*SCALARS, tuple, enum.Enum, np.generic))
+    return repr(value) if has_stable_text else getattr(value, "__name__", "")
 
 
 def _spelled(path: Path) -> str:

@@ -65,7 +65,8 @@ EDITS = [
     "from sklearn.svm import SVC\nm = SVC(C=?)\ndef f(x): return m.fit(x)",
     "from sklearn.metrics import make_scorer\nf = make_scorer(lambda a, b: ?)",
     "from sklearn import pipeline, preprocessing as p\nf = pipeline.make_pipeline(p.FunctionTransformer(lambda x: ?))",
-    "f = {'a': [{'x', 'y?'}]}",
+    "f = {'a': [{'x', 'y?'}, b'a']}",
+    "class P:\n  def __init__(s, k): s.k = k\n  def m(s): return s.k\nf = [P(k) for k in [*range(30), ?]]",
 ]
 
 
@@ -94,9 +95,11 @@ STATE = [
     "lock, log = threading.Lock(), logging.getLogger()\ndef f(x): lock.acquire(False), log.debug(x)",
     "out, start = pathlib.Path(str(random.random())), time.time()\ndef f(x): return out / 'a', start",
     "w = np.zeros(3)\ndef f(x): w[:] = w + 1",
+    "class C:\n  def __init__(s): s.__n = 0\n  def __call__(s, x): s.__n += 1\nf = C()",
     "from sklearn.linear_model import Ridge\nm = Ridge()\ndef f(x): m.set_params(alpha=x).fit([[0], [1]], [0, 1])",
 ]
 STATE_SEEN_IN_SOURCE = [
+    "start = time.perf_counter()\ndef f(x): return time.perf_counter() - start",
     "w = np.zeros(3)\ndef step(v): v -= 1\ndef f(x): step(w)",
     "w = np.zeros(3)\ndef f(x):\n  v = w\n  v += 1",
     "w = [np.zeros(3)]\ndef f(x):\n  for v, g in zip(w, [1]): v += g",
@@ -113,6 +116,30 @@ def test_state_that_the_function_changes_is_left_out(load, source, with_file):
     before = fingerprint(function)
     function(5)
     assert fingerprint(function) == before == fingerprint(load(source, with_file=with_file))
+
+
+@pytest.mark.parametrize(
+    ("template", "first", "second"),
+    [
+        ("w = np.zeros(3)\ndef f(x):\n  w[0] = x\n  return w.{}()", "sum", "max"),
+        ("a, b = dict(x=1, z=2), dict(y=3)\ndef f(): return a['x'] - {}", "a['z'] + b['y']", "b['y'] + a['z']"),
+        ("S = dict(k={})\ndef g(s):\n  s = dict(s)\n  s.update(a=1)\n  return s\ndef f(): return g(S)", 1, 2),
+        ("X = [{}]\ndef g(a, b, c): return c\ndef f(*x): return g(*x, X)", 1, 2),
+    ],
+)
+def test_leaving_out_names_and_state_hides_no_edit(load, template, first, second):
+    assert changed(fingerprint(load(template.format(first))), fingerprint(load(template.format(second))))
+
+
+def test_a_large_web_of_objects_gives_few_parts(load):
+    graph = load("""
+        class Node:
+            def degree(self): return len(self.near)
+        f = [Node() for _ in range(300)]
+        for i, node in enumerate(f):
+            node.near = f[i - 3 : i + 3]
+    """)
+    assert len(fingerprint(graph)) < 30
 
 
 def test_a_switch_that_only_interrupts_is_left_out(load):
@@ -176,9 +203,21 @@ def test_the_digests_are_the_same_on_every_version_of_python(load):
                 finally:
                     logging.info("done")
         SIZES = {1, 2}
-        f = Model()
+        import abc, contextlib, enum, typing
+        class Kind(enum.Enum):
+            A = 1
+        class Pair(typing.NamedTuple):
+            a: int = 1
+        class Base(abc.ABC, typing.Generic[typing.AnyStr]):
+            @abc.abstractmethod
+            def m(self): ...
+            @classmethod
+            def make(cls): return cls()
+        @contextlib.contextmanager
+        def opened(): yield collections.Counter(), np.float32(1), functools.reduce
+        f = [Model(), Kind, Kind.A, Pair(), Base, opened, np.ones(2), random.random, sorted, np.sin]
     """)
-    assert digest(fingerprint(function)) == "c9a287b83332"
+    assert digest(fingerprint(function)) == "b0d8631cc606"
 
 
 def test_odd_objects_do_not_raise():
@@ -189,6 +228,7 @@ def test_odd_objects_do_not_raise():
     hostile, loop = Hostile(), []
     loop.append(loop)
     assert fingerprint([hostile, loop, lambda: hostile.a.b, np.array(None), sys.stdout, iter([]), type, 10**5000])
+    assert changed(fingerprint(lambda: hostile(loop) + 1), fingerprint(lambda: hostile(loop) + 2))
 
 
 def test_an_object_can_speak_for_itself():
