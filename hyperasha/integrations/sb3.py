@@ -28,7 +28,8 @@ class SB3Callback(BaseCallback):
 
     Build the model afresh and call ``model.learn(max_resource, callback=SB3Callback(...))``. For a
     promoted trial the callback loads the checkpoint into that model, and training goes on from
-    ``trial.start``. When the trial is to stop, ``learn`` raises the stop signal: let it pass.
+    ``trial.start``. At `max_resource`, ``learn`` returns and the code after it runs. When the trial
+    is stopped or paused earlier, ``learn`` raises the stop signal: let it pass.
 
     Parameters
     ----------
@@ -68,8 +69,8 @@ class SB3Callback(BaseCallback):
         self.n_eval_episodes = whole("n_eval_episodes", n_eval_episodes, 1)
         self.deterministic = deterministic
         self.checkpoint = checkpoint
-        self._reported = trial.start
-        self._last = trial.rungs[-1] if trial.rungs else math.inf
+        self._reported = trial.curve[-1][0] if trial.curve else trial.start
+        self._max_steps = trial.rungs[-1] if trial.rungs else math.inf
 
     def _on_training_start(self) -> None:
         if _environments(self.eval_env) & _environments(self.training_env):
@@ -84,19 +85,21 @@ class SB3Callback(BaseCallback):
             self._restore(self.trial.checkpoint)
 
     def _on_step(self) -> bool:
-        # One step late, so that a rollout that ends exactly on the mark is learnt from before it is judged.
+        # A rollout that ends exactly on a mark should be learnt from before it is judged, which the next
+        # `_on_rollout_start` allows. So this reports only marks that lie inside a rollout, one step late.
         self._report_if_due(self.model.num_timesteps - self.training_env.num_envs)
-        return True
+        return bool(self._reported < self._max_steps)
 
     def _on_rollout_start(self) -> None:
         self._report_if_due(self.model.num_timesteps)
 
     def _on_training_end(self) -> None:
-        if (steps := min(self.model.num_timesteps, self._last)) > self._reported:
+        if (steps := min(self.model.num_timesteps, self._max_steps)) > self._reported:
             self._report(steps)
+        self._break_cycle()
 
     def _report_if_due(self, steps: int) -> None:
-        mark = self._last if steps >= self._last else steps - steps % self.every
+        mark = self._max_steps if steps >= self._max_steps else steps - steps % self.every
         if mark > self._reported:
             self._report(mark)
 
@@ -119,10 +122,13 @@ class SB3Callback(BaseCallback):
         try:
             self.trial.report(steps, returns, save=self._save if self.checkpoint else None)
         except StopTrial:
-            # These refer back to the callback. In a cycle, the replay buffer and the environments' processes
-            # would outlive the trial until the next full garbage collection.
-            self.locals.clear()
+            self._break_cycle()
             raise
+
+    def _break_cycle(self) -> None:
+        # `learn`'s local variables include the callback, which holds them in turn. In that cycle, the replay buffer
+        # and the environments' processes would outlive the trial until the next full garbage collection.
+        self.locals.pop("callback", None)
 
     def _seed(self, steps: float, stream: int) -> int:
         return int(np.random.default_rng([self.trial.seed, int(steps), stream]).integers(2**30))

@@ -54,6 +54,14 @@ def test_reports_fall_on_the_marks_whatever_the_rollouts_size(sb3, count, n_step
     assert [(steps, len(returns)) for steps, returns in curve] == [(64, 2), (128, 2), (150, 2)]
 
 
+@pytest.mark.parametrize(("n_steps", "asked"), [(16, 128), (24, 128), (16, 10**6)])
+def test_learn_returns_at_max_resource_after_one_final_evaluation(sb3, n_steps, asked):
+    model, trial = ppo(sb3, n_steps), ha.Trial({}, _ladder=(64, 128))
+    model.learn(asked, callback=ha.SB3Callback(trial, envs(), every=64, n_eval_episodes=1))
+    assert [steps for steps, _ in trial.curve] == [64, 128]
+    assert model.num_timesteps <= 130
+
+
 def test_a_rollout_that_ends_on_the_mark_is_learnt_from_first(sb3):
     model, updates = ppo(sb3), []
     learn(model, 128, ha.Trial({}, _listener=lambda *_: updates.append(model._n_updates)))
