@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,16 +11,16 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from brackets import Decision
 from hyperasha.integrations.sklearn.folds import Fit, Problem
+from hyperasha.integrations.sklearn.parked import ParkedFits
 from hyperasha.integrations.sklearn.resources import Rows
 from hyperasha.integrations.sklearn.stages import Stage
 from hyperasha.records import Job
 from hyperasha.space import Config
 from hyperasha.tuning.tuner import Tuner
 
-# A batch is judged together, which spares the promotions that a thin rung would give by luck.
+# A rung with few scores promotes by luck, so at least this many fits are made before any is judged.
 SMALLEST_BATCH = 16
-FITS_A_WORKER = 2  # in one batch, so that few workers idle at its end
-KEPT_CANDIDATES = 16  # paused ones whose fits stay in memory; any other trains afresh if promoted
+FITS_PER_WORKER = 2  # in one batch, so that few workers idle at its end
 
 
 @dataclass
@@ -42,34 +43,35 @@ class CrossValidation:
     stages: Mapping[float, Stage]
     verbose: int
     scoring_error: str = field(default="", init=False)
-    _paused: dict[int, _Candidate] = field(default_factory=dict, init=False)
+    _parked: ParkedFits = field(default_factory=ParkedFits, init=False)
 
     def run(self, parallel: Parallel) -> None:
         """Search until the tuner has no more jobs."""
-        size = max(SMALLEST_BATCH, FITS_A_WORKER * effective_n_jobs(parallel.n_jobs))
+        size = max(SMALLEST_BATCH, FITS_PER_WORKER * effective_n_jobs(parallel.n_jobs))
         batch: list[_Candidate] = []
-        with parallel:
+        with parallel, closing(self._parked):
             while batch := self._topped_up(batch, size):
                 self._advance(batch, parallel)
-                batch.sort(key=lambda each: -sum(each.scores))  # so that none passes before a better one is known
+                # The best are told first, so that none passes a rung before a better one is known.
+                batch.sort(key=lambda each: -sum(each.scores))
                 batch = [each for each in batch if self._tell(each) is Decision.CONTINUE]
 
     def _topped_up(self, batch: list[_Candidate], size: int) -> list[_Candidate]:
-        size -= sum(len(self.stages[self._next(each)].folds) for each in batch)
+        """The batch with new and promoted candidates added, until it has `size` fits to make."""
+        size -= sum(len(self.stages[self._next_level(each)].folds) for each in batch)
         while size > 0 and (job := self.tuner.ask()):
-            fits = self._paused.pop(job.trial).fits if job.trial in self._paused else {}
-            batch.append(_Candidate(job, self.params_of(job.config), job.start, fits))
-            size -= len(self.stages[self._next(batch[-1])].folds)
+            batch.append(_Candidate(job, self.params_of(job.config), job.start, self._parked.take(job.trial)))
+            size -= len(self.stages[self._next_level(batch[-1])].folds)
         return batch
 
-    def _next(self, candidate: _Candidate) -> float:
+    def _next_level(self, candidate: _Candidate) -> float:
         return next(level for level in self.stages if level > candidate.level)
 
     def _advance(self, batch: list[_Candidate], parallel: Parallel) -> None:
         """Take each candidate to its next rung."""
         tasks = []
         for each in batch:
-            each.level = self._next(each)
+            each.level = self._next_level(each)
             amount, folds = self.stages[each.level]
             tasks += [(each, fold, amount) for fold in folds if each.fits.setdefault(fold, Fit()).amount < amount]
         tasks.sort(key=lambda task: -task[2])  # the longest first
@@ -95,13 +97,11 @@ class CrossValidation:
             if stage.amount < self.problem.max_amount:
                 return Decision.CONTINUE  # it may only need more, as 50 neighbours need 50 samples
             error = next((fit.error for fit in fits if fit.error), "A fold's score is not finite.")
-            # Lists of values often cross into invalid pairs, so the search must not give up after a few.
+            # Lists often combine into invalid pairs. The search tolerates many failures of this kind, few of others.
             self.tuner.fail(job, "invalid_config", error.strip().splitlines()[-1], error)
             return Decision.STOP
         metrics = {name: [fit.numbers[name] for fit in fits] for name in fits[0].numbers}
         decision = self.tuner.tell(job, candidate.level, candidate.scores, resumable=True, metrics=metrics)
         if decision is Decision.PAUSE:
-            self._paused[job.trial] = candidate
-            if len(self._paused) > KEPT_CANDIDATES:
-                del self._paused[min(self._paused.values(), key=lambda c: (c.level, sum(c.scores))).job.trial]
+            self._parked.put(job.trial, candidate.fits)
         return decision

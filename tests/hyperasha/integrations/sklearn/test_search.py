@@ -1,5 +1,6 @@
 import os
 import pickle
+import threading
 import warnings
 
 import numpy as np
@@ -415,6 +416,31 @@ def test_it_can_be_nested_and_pickled():
     assert cross_val_score(tree_search(), X, y, cv=2).mean() > 0.6
     search = tree_search().fit(X, y)
     assert (pickle.loads(pickle.dumps(search)).predict_proba(X) == search.predict_proba(X)).all()
+
+
+class Epochal(BaseEstimator):
+    """Scores its `quality`, and notes each epoch in `Spy.seen`."""
+
+    def __init__(self, quality=0.0, ballast=None):
+        self.quality, self.ballast = quality, ballast
+
+    def partial_fit(self, X, y):
+        self.epochs_, self.weights_ = getattr(self, "epochs_", 0) + 1, self.ballast()
+        Spy.seen.append((self.quality, X[:, 0].sum(), self.epochs_))
+
+    fit = partial_fit
+
+    def score(self, X, y):
+        return self.quality
+
+
+@pytest.mark.parametrize(("ballast", "count"), [(list, 400), (lambda: np.zeros(600_000), 12), (threading.Lock, 12)])
+def test_a_promoted_candidate_repeats_no_epoch_however_many_or_large_the_paused_ones(ballast, count):
+    options = {"resource": "partial_fit", "max_resources": 9, "n_iter": count, "cv": 2, "refit": False}
+    model, distributions = Epochal(ballast=ballast), {"quality": stats.uniform()}
+    search = HyperASHASearchCV(model, distributions, sampler="random", random_state=0, **options).fit(ROWS, y)
+    assert len(set(Spy.seen)) == len(Spy.seen)
+    assert search.best_score_ == max(search.cv_results_["param_quality"])
 
 
 def test_a_large_model_can_be_trained_further_on_a_worker():
