@@ -78,7 +78,7 @@ def without_processes() -> None:
     from hyperasha.execution.dask import relay
     from hyperasha.execution.local import payload
 
-    relay.Slots = lambda fd, directory, envs, handler: ha.InlinePool().open(payload.load(fd), directory, handler)
+    relay.Slots = lambda fd, folder, shares, handler, **_: ha.InlinePool().open(payload.load(fd)[0], folder, handler)
 
 
 def feeding(slots: int, scale: float) -> Iterator[str]:

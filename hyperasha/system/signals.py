@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import socket
 from collections.abc import Iterable, Iterator
 
 STOP_SIGNALS = frozenset(number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGINT"))
@@ -29,3 +30,26 @@ def leave_terminal() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # discards one that is pending
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def forward_to(channel: socket.socket) -> None:
+    """Write to `channel` the number of each signal that any Python handler in this process takes.
+
+    Lightning and others catch SIGTERM or SIGINT and then raise, exit or return. Only this tells such an ending
+    from the training's own. An asyncio loop can undo it, so call it again before each piece of work.
+    """
+    signal.set_wakeup_fd(channel.fileno(), warn_on_full_buffer=False)
+
+
+def stop_forwarding_in_forks() -> None:
+    """Keep `forward_to` out of forked children: a pool ends its own processes with SIGTERM."""
+    os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
+
+
+def forwarded_stop_signal(channel: socket.socket) -> str | None:
+    """Read the other, non-blocking end of `forward_to`'s channel, and name a stop signal if one has come."""
+    try:
+        numbers = channel.recv(2**16)
+    except BlockingIOError:
+        return None
+    return next((number.name for number in STOP_SIGNALS if number in numbers), None)

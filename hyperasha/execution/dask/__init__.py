@@ -1,4 +1,4 @@
-"""Trials on a Dask cluster: `session` is the driver's end, `relay` a Dask worker's, and `mail` joins them."""
+"""Trials on a Dask cluster: `session` is the driver's end, `relay` a Dask worker's, and `mailbox` joins them."""
 
 from hyperasha.system.extras import needs
 

@@ -23,10 +23,10 @@ class DaskPool(Pool):
     n_jobs : int, default -1
         The most trials at once. -1 means as many as the cluster has room for.
     threads : int, default 1
-        BLAS and OpenMP threads for each trial. A Dask worker runs ``nthreads // threads`` trials at
+        BLAS and OpenMP threads per trial. A Dask worker runs ``nthreads // threads`` trials at
         once, and at least one.
-    gpus : int, float or list, optional
-        As in `LocalPool`, for each Dask worker. By default its trials see the devices that it sees.
+    gpus : list, int or float, optional
+        As in `LocalPool`, on each host. By default its trials are spread over the devices that their Dask workers see.
 
     Examples
     --------
@@ -43,7 +43,7 @@ class DaskPool(Pool):
         if self.n_jobs < 1 and self.n_jobs != -1:
             raise ValueError(f"n_jobs must be a number of trials at once, or -1 for the whole cluster, got {n_jobs}")
         self.threads = whole("threads", threads, 1)
-        hardware.wanted_devices(gpus, 1)  # which of them exist, only a Dask worker can tell
+        hardware.device_groups(gpus, 1)  # which of them exist, only a Dask worker can tell
         self.gpus = gpus
 
     def __repr__(self) -> str:

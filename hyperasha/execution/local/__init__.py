@@ -1,1 +1,1 @@
-"""Worker processes on this machine."""
+"""Worker processes on this machine: `slots` keeps them, `worker` is one from outside, and `serve` from inside."""

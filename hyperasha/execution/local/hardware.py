@@ -3,10 +3,12 @@
 import os
 from collections.abc import Sequence
 from numbers import Integral, Real
+from typing import NamedTuple
 
 from brackets.checks import whole
+from hyperasha.system import gpus as machine
 
-Gpus = int | float | Sequence[int | str] | None
+Gpus = int | float | Sequence[int | str | Sequence[int | str]] | None
 
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -20,6 +22,13 @@ THREAD_VARIABLES = (
 )
 
 
+class Share(NamedTuple):
+    """What one worker gets. `device` names its GPUs, and is None if it sees those that we see."""
+
+    env: dict[str, str]
+    device: str | None
+
+
 def cores() -> int:
     """Return the cores that this process may use, within its affinity and its container's quota."""
     from joblib import cpu_count
@@ -27,14 +36,17 @@ def cores() -> int:
     return int(cpu_count())
 
 
-def environments(workers: int, threads: int | None, gpus: Gpus) -> list[dict[str, str]]:
-    """Return the variables for each of this machine's workers."""
+def shares(workers: int, threads: int | None, gpus: Gpus, neighbours: int = 0) -> list[Share]:
+    """Return a share for each of `workers`, and of the `neighbours` that other Dask workers run on the same GPUs."""
     limits = thread_limits(threads, workers)
-    return [{**limits, "CUDA_VISIBLE_DEVICES": device} for device in devices(gpus, workers) or ()] or [limits] * workers
+    names = devices(gpus, workers, neighbours)
+    if names is None:
+        return [Share(limits, None)] * (workers + neighbours)
+    return [Share(limits | machine.showing_only(name), name) for name in names]
 
 
 def thread_limits(threads: int | None, workers: int) -> dict[str, str]:
-    """Give a worker `threads`, or else its share of the cores, within limits that are set already."""
+    """Give each worker `threads`, or else its share of the cores, within limits that are set already."""
     if threads is not None:
         return dict.fromkeys(THREAD_VARIABLES, str(threads))
     share = _within("OMP_NUM_THREADS", max(1, cores() // workers))
@@ -46,41 +58,69 @@ def _within(variable: str, share: int) -> int:
     return min(share, int(limit) or share) if limit.isdecimal() else share
 
 
-def devices(gpus: Gpus, workers: int) -> list[str] | None:
-    """Return each worker's ``CUDA_VISIBLE_DEVICES``, or None to leave it as it is."""
-    if gpus is None:
+def devices(gpus: Gpus, workers: int, neighbours: int = 0) -> list[str] | None:
+    """Return each worker's devices, with commas between, or None to leave all visible."""
+    everyone = workers + neighbours
+    if gpus is None and everyone == 1:
         return None
-    names = [_device(device, gpus) for device in wanted_devices(gpus, workers)] or [""]
-    return [names[worker % len(names)] for worker in range(workers)]
+    visible = machine.visible()
+    count = len(visible or ())
+    if gpus is None:
+        if count < 2:
+            return None
+        gpus = count
+    elif gpus == 1 and everyone > 1 and count != 1:
+        if count or not isinstance(gpus, Integral):
+            raise ValueError(
+                f"gpus must not be {gpus!r} for several workers, since that could mean one device in all or one each. "
+                "Leave gpus out to spread them over all devices, or pass gpus=[0] for all to share the first"
+            )
+    elif isinstance(gpus, Real) and 0 < float(gpus) < 1 and neighbours:
+        # Neighbours under Slurm can name their own devices alike, so only our own workers must fit.
+        _names(device_groups(gpus, workers), visible, gpus)
+        gpus = [int(device) % (count or everyone) for (device,) in device_groups(gpus, everyone)]
+    names = _names(device_groups(gpus, workers), visible, gpus) or [""]
+    return [names[worker % len(names)] for worker in range(everyone)]
 
 
-def wanted_devices(gpus: Gpus, workers: int) -> list[int | str]:
-    """Check `gpus` as far as that needs no machine, and return the devices to deal out."""
-    wanted: Sequence[int | str] = ()
-    if isinstance(gpus, Real) and not isinstance(gpus, Integral) and 0 < float(gpus) <= 1:
-        sharing = int(1 / float(gpus) + 1e-9)
-        wanted = [worker // sharing for worker in range(workers)]
-    elif isinstance(gpus, Integral):
-        wanted = range(whole("gpus", gpus, 0))
-    elif isinstance(gpus, Sequence) and not isinstance(gpus, str | bytes):
-        wanted = gpus
-    elif gpus is not None:
-        allowed = "a number of devices, a list of devices, or a worker's share of one device such as 0.5"
-        raise TypeError(f"gpus must be {allowed}, got {gpus!r}")
-    return [device if isinstance(device, str) else whole("each device in gpus", device, 0) for device in wanted]
+def device_groups(gpus: Gpus, workers: int) -> list[list[int | str]]:
+    """Check `gpus` as far as that needs no machine, and return the groups of devices that workers get in turn."""
+    if gpus is None:
+        return []
+    if isinstance(gpus, Integral):
+        return [[device] for device in range(whole("gpus", gpus, 0))]
+    if gpus == 1:
+        return [[0]]
+    if isinstance(gpus, Real) and 0 < float(gpus) < 1:
+        workers_per_device = int(1 / float(gpus) + 1e-9)
+        return [[worker // workers_per_device] for worker in range(workers)]
+    if isinstance(gpus, Sequence) and not isinstance(gpus, str | bytes):
+        return [_group(entry) for entry in gpus]
+    allowed = "a list of devices, a number of devices, or each worker's share of one device such as 0.5"
+    raise TypeError(f"gpus must be {allowed}, got {gpus!r}")
 
 
-def _device(device: int | str, gpus: Gpus) -> str:
-    """A number counts among the visible devices, as it does in "cuda:1"; a string is a device's name."""
-    setting = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if setting is None:
-        return str(device)
-    visible = [name for name in setting.replace(" ", "").split(",") if name not in ("", "-1")]
-    if isinstance(device, int) and device < len(visible):
-        return visible[device]
-    if device in visible:
-        return str(device)
-    raise ValueError(
-        f"gpus must stay within the {len(visible)} devices of CUDA_VISIBLE_DEVICES={setting!r}, "
-        f"counted from 0, got {gpus!r}"
-    )
+def _group(entry: int | str | Sequence[int | str]) -> list[int | str]:
+    if isinstance(entry, str):
+        return [name for name in entry.replace(" ", "").split(",") if name]
+    if isinstance(entry, Sequence):
+        return [device for part in entry for device in _group(part)]
+    return [whole("each device in gpus", entry, 0)]
+
+
+def _names(groups: list[list[int | str]], visible: list[str] | None, gpus: Gpus) -> list[str]:
+    """A number counts among the visible devices, as it does in "cuda:1". Strings are names if all of them can be."""
+    if visible is None:
+        return [",".join(map(str, group)) for group in groups]
+    setting = machine.preset()
+    are_names = all(device in visible for group in groups for device in group if isinstance(device, str))
+
+    def name(device: int | str) -> str:
+        if isinstance(device, str) and (are_names or not (setting or device.isdecimal())):  # or else a UUID
+            return device
+        if str(device).isdecimal() and int(device) < len(visible):
+            return visible[int(device)]
+        source = "{}={!r}".format(*setting) if setting else "this machine"
+        raise ValueError(f"gpus must stay within the {len(visible)} devices of {source}, counted from 0, got {gpus!r}")
+
+    return [",".join(map(name, group)) for group in groups]

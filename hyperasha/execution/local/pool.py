@@ -1,4 +1,4 @@
-"""Worker processes on this machine."""
+"""The settings of a search on this machine's worker processes."""
 
 import tempfile
 from pathlib import Path
@@ -16,13 +16,14 @@ class LocalPool(Pool):
     Parameters
     ----------
     n_jobs : int, default 1
-        The number of workers. -1 means one for each core, -2 one fewer, and so on.
-    gpus : int, float or list, optional
-        A number of devices, or a list of them, dealt to the workers in turn; with more workers
-        than devices, they share. A fraction is each worker's share: 0.5 puts two on a device.
-        Numbers count within an existing ``CUDA_VISIBLE_DEVICES``. 0 hides all devices.
+        The number of workers. -1 means one per core, -2 one fewer, and so on.
+    gpus : list, int or float, optional
+        By default several workers are spread over all visible devices, and each sees only its own.
+        A list names the devices that workers get in turn: ``[2, 3]``, or ``[[0, 1], [2, 3]]`` for two
+        per worker. A whole number takes the first so many, and 0 hides all. A fraction is each
+        worker's share: 0.5 puts two on a device. Numbers count within ``CUDA_VISIBLE_DEVICES``.
     threads : int, optional
-        BLAS and OpenMP threads for each worker. By default, its share of the cores.
+        BLAS and OpenMP threads per worker. By default, its share of the cores.
     """
 
     def __init__(self, n_jobs: int = 1, *, gpus: hardware.Gpus = None, threads: int | None = None) -> None:
@@ -33,7 +34,8 @@ class LocalPool(Pool):
         self.n_jobs = n_jobs if n_jobs > 0 else max(1, hardware.cores() + 1 + n_jobs)
         self.gpus = gpus
         self.threads = None if threads is None else whole("threads", threads, 1)
-        hardware.devices(gpus, self.n_jobs)  # to refuse a wrong one now
+        if gpus is not None:
+            hardware.devices(gpus, self.n_jobs)  # to refuse a wrong one now
 
     def __repr__(self) -> str:
         return f"LocalPool({self.n_jobs}, gpus={self.gpus!r}, threads={self.threads!r})"
@@ -41,8 +43,8 @@ class LocalPool(Pool):
     def open(self, objective: Objective, directory: Path, handler: Handler) -> Session:
         from hyperasha.execution.local import payload, slots
 
-        envs = hardware.environments(self.n_jobs, self.threads, self.gpus)
+        shares = hardware.shares(self.n_jobs, self.threads, self.gpus)
         # The file has no name, so not even a killed driver leaves it behind.
         with tempfile.TemporaryFile() as file:
             payload.dump(objective, file)
-            return slots.Slots(file.fileno(), directory, envs, handler)
+            return slots.Slots(file.fileno(), directory, shares, handler)

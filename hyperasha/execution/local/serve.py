@@ -1,10 +1,12 @@
 """The inside of a worker process: load the objective once, then run tasks until the pipe closes."""
 
+import atexit
 import faulthandler
-import gc
 import multiprocessing
 import os
+import socket
 import sys
+import threading
 import time
 import traceback
 from multiprocessing.connection import Connection
@@ -12,23 +14,36 @@ from pathlib import Path
 
 from brackets import Decision
 from hyperasha.execution.call import execute
-from hyperasha.execution.local import payload, wire
-from hyperasha.execution.pool import ANSWERED, Ended, Fatal, Fault, Message
+from hyperasha.execution.local import joblib_internals, payload, script, wire
+from hyperasha.execution.local.children import ScriptNames
+from hyperasha.execution.local.health import Health
+from hyperasha.execution.pool import ANSWERED, Ended, Fatal, Message
 from hyperasha.storage import logs
-from hyperasha.system import files, processes, signals
-
-_LEAK = 300 * 2**20
-_LONG_TRIAL = 5.0
+from hyperasha.system import files, signals
 
 
-def serve(pipe: Connection, payload_fd: int, directory: Path, mark: str) -> None:
-    """Run tasks from `pipe`."""
+def serve(pipe: Connection, signal_channel: socket.socket, payload_fd: int, directory: Path, mark: str) -> None:
+    """Be a worker. The arguments are the other ends of what `Worker` holds."""
     signals.leave_terminal()
     files.keep_from_children(pipe.fileno())  # a child that held it would hide our death
+    signal_channel.setblocking(False)
+    signals.forward_to(signal_channel)
+    signals.stop_forwarding_in_forks()
     # Data loaders and vectorised environments fail under the start method that loky leaves.
     multiprocessing.set_start_method(None, force=True)
+    joblib_internals.divide_threads_among_nested_workers()
     faulthandler.enable()
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    _run_tasks(pipe, signal_channel, payload_fd, directory, Health(mark))
+    # Before Python 3.13, multiprocessing first waits for our children, but a nested pool ends only in these
+    # two steps. So take them now, in the order of an ordinary script's exit.
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+
+
+def _run_tasks(
+    pipe: Connection, signal_channel: socket.socket, payload_fd: int, directory: Path, health: Health
+) -> None:
     pid = os.getpid()
 
     def send(message: Message) -> Decision:
@@ -39,62 +54,36 @@ def serve(pipe: Connection, payload_fd: int, directory: Path, mark: str) -> None
             if not isinstance(message, ANSWERED):
                 return Decision.CONTINUE
             decision: Decision = wire.decode(pipe.recv_bytes())
-        except (OSError, EOFError):  # the driver is gone, and the guard is on its way
+        except (OSError, EOFError):  # the driver is gone, and the guard is about to kill us
             os._exit(1)
         return decision
 
     try:
-        objective = payload.load(payload_fd)
+        objective, setup = payload.load(payload_fd)
     except BaseException:
-        problem = f"a worker process could not load the objective:\n\n{traceback.format_exc()}"
-        send(Fatal(RuntimeError(problem)))
+        send(Fatal(RuntimeError(f"a worker process could not load the objective:\n\n{traceback.format_exc()}")))
         return
-    health = _Health(mark)
+    if setup.start_method:
+        multiprocessing.set_start_method(setup.start_method, force=True)
+    script_names = ScriptNames(payload_fd, setup)
     while True:
         try:
             task = wire.decode(pipe.recv_bytes())
         except (OSError, EOFError):
             return
         began = time.monotonic()
+        signals.forward_to(signal_channel)
         try:
             with logs.capture(directory, task.trial):
-                last = execute(objective, task, directory, send)
-        except OSError as error:
+                last = execute(objective, script_names.add_config(task), directory, send)
+        except OSError as error:  # the log can't be opened
             last = Fatal(error)
         if os.getpid() != pid:  # the objective forked, and the child came back this way too
             os._exit(0)
         if isinstance(last, Ended):
-            last = last._replace(retire=health.is_spoilt(last.fault, time.monotonic() - began))
+            if last.fault is not None:
+                last = last._replace(fault=script.with_advice(last.fault))
+            if health.needs_replacing(last.fault, began):
+                send(last._replace(retire=True))
+                return
         send(last)
-
-
-class _Health:
-    """Decides after each trial whether this process should make way for a fresh one."""
-
-    def __init__(self, mark: str) -> None:
-        self._mark = mark
-        self._memory_limit = 0
-        self._children_limit = 0
-
-    def is_spoilt(self, fault: Fault | None, seconds: float) -> bool:
-        if fault is not None:
-            # After a CUDA error every later call in the process fails too.
-            if fault.kind == "out_of_memory" or "cuda" in fault.message.lower() or self._children():
-                return True
-        elif processes.count_descendants():
-            # Some children are meant to stay (a nested pool, a fork server); ever more are a leak.
-            children = self._children()
-            self._children_limit = self._children_limit or 2 * children
-            if children > self._children_limit:
-                return True
-        if seconds > _LONG_TRIAL:
-            gc.collect()  # a model caught in a reference cycle holds GPU memory that we can't see
-        memory = processes.private_memory()
-        self._memory_limit = self._memory_limit or memory + max(_LEAK, memory // 2)
-        if memory <= self._memory_limit:
-            return False
-        gc.collect()
-        return processes.private_memory() > self._memory_limit
-
-    def _children(self) -> int:
-        return len(processes.offspring(os.getpid(), self._mark))

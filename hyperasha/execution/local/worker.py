@@ -1,33 +1,30 @@
-"""One worker process, seen from outside. This is the only file that starts loky processes."""
+"""One worker process, seen from outside."""
 
 import contextlib
 import multiprocessing
 import os
 import signal
+import socket
+import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from multiprocessing import reduction, resource_tracker
+from multiprocessing import resource_tracker
 from pathlib import Path
-from typing import Any
-
-from joblib.externals.loky.backend import get_context
 
 from brackets import Decision
-from hyperasha.execution.local import serve, wire
+from hyperasha.execution.local import joblib_internals, serve, wire
+from hyperasha.execution.local.children import InheritedFile
 from hyperasha.execution.pool import Crashed, Message, Task
 from hyperasha.storage import logs
 from hyperasha.system import files, processes, signals
 from hyperasha.system.guard import Guard
 
-_starting = threading.Lock()  # the threads of a Dask worker share one daemon flag
+_starting = threading.Lock()  # the threads of a Dask worker share one daemon flag and one environment
 
 
 class Worker:
     """A process with one pipe to us, in a process group of its own, that can't outlive us.
-
-    It is loky's process without loky's executor: an executor would add two threads, queues and
-    semaphores to each worker, for one task that never returns.
 
     Parameters
     ----------
@@ -43,18 +40,17 @@ class Worker:
         logs.path(directory, 0).parent.mkdir(exist_ok=True)
         self._guard: Guard | None = None
         self._mark = f"HYPERASHA_WORKER_{os.urandom(8).hex()}"
-        self._pipe, theirs = multiprocessing.Pipe()
+        self._pipe, their_pipe = multiprocessing.Pipe()
+        self._signals, their_signals = socket.socketpair()
+        self._signals.setblocking(False)
         files.keep_from_children(self._pipe.fileno())
-        self._process = get_context("loky").Process(
-            target=serve.serve,
-            args=(theirs, _Inherited(payload_fd), directory, self._mark),
-            env={**env, self._mark: "1"},
-            daemon=False,
-        )
-        resource_tracker.ensure_running()  # starting it lets Ctrl-C through, so do that first
+        arguments = their_pipe, their_signals, InheritedFile(payload_fd), directory, self._mark
+        self._process = joblib_internals.loky_process(serve.serve, arguments, {**env, self._mark: "1"})
+        resource_tracker.ensure_running()  # starting it unblocks SIGINT, so do that first
         try:
-            with theirs, _children_allowed(), signals.blocked({signal.SIGINT}):
+            with their_pipe, their_signals, _free_of_dask_settings(), signals.blocked({signal.SIGINT}):
                 self._process.start()
+                assert self._process.pid is not None
                 self._guard = Guard(self._process.pid, self._mark)
         except BaseException:
             Worker.kill_all([self])
@@ -70,25 +66,33 @@ class Worker:
             self._pipe.send_bytes(wire.encode(message))
 
     def receive(self) -> Message:
-        """Return the next message; `Crashed` if the process has died."""
+        """Return the next message; `Crashed` if the process has died, or was told from outside to stop."""
         try:
             message: Message = wire.decode(self._pipe.recv_bytes())
         except (OSError, EOFError):
             self.join(0.1)  # the pipe closes a moment before the exit code is known
-            return self.died() or Crashed("the worker process closed its pipe")
-        return message
+            return self._death()
+        # After a stop signal the training may have been cut short, so not even a report can be trusted.
+        return self._interruption() or message
 
-    def has_message(self) -> bool:
-        """Tell whether `receive` would return at once."""
-        return self._pipe.poll()
+    def check(self) -> Message | None:
+        """Look at the process itself: a child forked by C code can hold a dead worker's pipe open."""
+        if self._process.exitcode is None:
+            return None
+        return self.receive() if self._pipe.poll() else self._death()
 
-    def died(self) -> Crashed | None:
-        """Check on the process itself: a child forked by C code can hold a dead worker's pipe open."""
+    def _death(self) -> Crashed:
         code = self._process.exitcode
-        return None if code is None else Crashed(f"the worker process {processes.describe_exit(code)}")
+        how = "closed its pipe" if code is None else processes.describe_exit(code)
+        blameless = code is not None and signals.stopped_from_outside(code)
+        return self._interruption() or Crashed(f"the worker process {how}", blameless)
 
-    def hang_up(self) -> None:
-        """Close the pipe, upon which an idle worker exits in good order."""
+    def _interruption(self) -> Crashed | None:
+        name = signals.forwarded_stop_signal(self._signals)
+        return None if name is None else Crashed(f"the worker process received {name}", blameless=True)
+
+    def close_pipe(self) -> None:
+        """Close the pipe, upon which an idle worker runs its exit handlers and exits."""
         self._pipe.close()
 
     def join(self, timeout: float) -> None:
@@ -101,39 +105,33 @@ class Worker:
     @staticmethod
     def kill_all(workers: Sequence["Worker"]) -> None:
         """Kill these processes and all that they started."""
-        started = [worker for worker in workers if worker._process.pid is not None]
-        processes.kill_families({worker._process.pid: worker._mark for worker in started})
+        processes.kill_families({pid: worker._mark for worker in workers if (pid := worker._process.pid)})
         # Wait for their memory and GPUs, but not for good: a process stuck in a device driver can't die.
         deadline = time.monotonic() + 0.5
         for worker in workers:
             guard, worker._guard = worker._guard, None
             if guard is not None:
                 guard.dismiss()
-            worker.hang_up()
+            worker.close_pipe()
+            worker._signals.close()
             worker.join(deadline - time.monotonic())
 
 
 @contextlib.contextmanager
-def _children_allowed() -> Iterator[None]:
-    """Daemons, Dask's workers among them, may have no children lest they leave orphans. Ours have a guard."""
-    us = multiprocessing.current_process()
+def _free_of_dask_settings() -> Iterator[None]:
+    """Lift two of Dask's settings while a process is started.
+
+    Its workers are daemons, which may have no children lest they leave orphans; ours have a guard. And its nanny
+    has malloc hand memory back at once, which slows NumPy down. A `LocalCluster` sets that in the driver too.
+    """
+    us, trim = multiprocessing.current_process(), "MALLOC_TRIM_THRESHOLD_"
     with _starting:
         was_daemon, us.daemon = us.daemon, False
+        is_dasks = "distributed" in sys.modules or os.environ.get(trim) == "65536"
+        threshold = os.environ.pop(trim, None) if is_dasks else None
         try:
             yield
         finally:
             us.daemon = was_daemon
-
-
-class _Inherited:
-    """Pickles into a descriptor that the new process inherits."""
-
-    def __init__(self, fd: int) -> None:
-        self._fd = fd
-
-    def __reduce__(self) -> Any:
-        return _detach, (reduction.DupFd(self._fd),)
-
-
-def _detach(handle: Any) -> Any:
-    return handle.detach()
+            if threshold is not None:
+                os.environ[trim] = threshold

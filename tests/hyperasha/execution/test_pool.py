@@ -393,3 +393,69 @@ def test_a_torch_data_loader_with_workers_runs_and_tensors_can_be_reported(searc
     result = search(objective, ["first", "second", "too big"])
     assert list(kinds(result).values()) == ["completed", "completed", "out_of_memory"]
     assert result.best.curve == [(step, step - 1.0) for step in range(1, 10)]
+
+
+@isolated_pools
+def test_a_gpu_error_fails_only_a_trial_that_causes_it_again_in_another_process(search):
+    poisoned = []
+
+    def objective(trial):
+        if poisoned or trial.config["x"] == "asserts":
+            poisoned.append(True)
+            raise ValueError("training failed") from RuntimeError("HIP error: device-side assert triggered")
+        if trial.config["x"] == "hides its error":
+            poisoned.append(True)
+        return 1.0
+
+    result = search(objective, ["hides its error", "innocent", "asserts", "next"])
+    assert list(kinds(result).values()) == ["completed", "completed", "error", "completed"]
+
+
+@isolated_pools
+def test_with_no_usable_gpu_the_search_stops_and_goes_on_once_there_is_one(search, tmp_path):
+    def objective(trial):
+        if not (tmp_path / "mended").exists():
+            raise RuntimeError("CUDA error: invalid device ordinal")
+        return 1.0
+
+    with pytest.raises(RuntimeError, match=r"(?s)no worker has a usable GPU.*invalid device ordinal"):
+        search(objective, [1, 2])
+    (tmp_path / "mended").touch()
+    assert kinds(search(objective, [1, 2])) == {1: "completed", 2: "completed"}
+
+
+@isolated_pools
+def test_a_stop_signal_is_no_fault_of_the_trial_whatever_its_library_makes_of_it(search, tmp_path):
+    reactions = {
+        "dies": (signal.SIGHUP, signal.SIG_DFL),
+        "raises": (signal.SIGINT, signal.default_int_handler),
+        "exits": (signal.SIGTERM, lambda *_: sys.exit(1)),
+        "exits hard": (signal.SIGTERM, lambda *_: os._exit(1)),
+        "reports early": (signal.SIGTERM, lambda *_: None),
+    }
+
+    def objective(trial):
+        number, handler = reactions[trial.config["x"]]
+        if any(first_time(tmp_path / f"{trial.id} {attempt}") for attempt in range(2)):  # a crash gets one retry
+            signal.signal(number, handler)
+            signal.raise_signal(number)
+            trial.report(9, -1.0)
+        trial.report(9, 1.0)
+
+    assert [trial.failure or trial.curve for trial in search(objective, list(reactions)).trials] == [[(9, 1.0)]] * 5
+
+
+@isolated_pools
+def test_other_signals_and_those_of_a_trials_children_interrupt_nothing(search, tmp_path):
+    def objective(trial):
+        note(tmp_path / "calls", trial.id)
+        for number in signal.SIGTERM, signal.SIGALRM:
+            signal.signal(number, lambda *_: None)
+        signal.raise_signal(signal.SIGALRM)
+        if os.fork() == 0:
+            signal.raise_signal(signal.SIGTERM)
+            os._exit(0)
+        os.wait()
+        return 1.0
+
+    assert search(objective, [0]).best.score == 1.0 and len(notes(tmp_path / "calls")) == 1

@@ -227,7 +227,7 @@ def test_a_trial_that_keeps_killing_its_dask_worker_fails_and_the_search_goes_on
 
 
 def test_a_search_waits_for_workers_and_uses_each_thread_that_joins(cluster, search, background, tmp_path, monkeypatch):
-    monkeypatch.setattr("hyperasha.execution.dask.session._PATIENCE", 0)
+    monkeypatch.setattr("hyperasha.execution.dask.session._WARN_AFTER", 0)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         running = background(search, lambda trial: meet(tmp_path / "met", 4), 4, ha.DaskPool(cluster.client))
@@ -399,3 +399,40 @@ def test_an_adaptive_cluster_grows_from_nothing(search, tmp_path, processes):
         cluster.adapt(minimum=0, maximum=2, interval="100ms", target_duration="1s")
         result = search(lambda trial: meet(tmp_path / "met", 2), 2, ha.DaskPool(client))
     assert [trial.status for trial in result.trials] == ["completed"] * 2
+
+
+def test_two_dask_workers_on_a_host_take_different_gpus_unless_each_has_its_own(cluster, search, tmp_path, monkeypatch):
+    def objective(trial):
+        assert "MALLOC_TRIM_THRESHOLD_" not in os.environ
+        note(tmp_path / "seen", os.environ["CUDA_VISIBLE_DEVICES"])
+        return meet(tmp_path / "met", 3)
+
+    for devices in "4,6", "4,6", "0,1":
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", devices)
+        cluster.add_worker(nanny=devices == "0,1")
+    monkeypatch.setattr("hyperasha.execution.dask.session._NEIGHBOUR_WAIT", 60)
+    assert not search(objective, 3, ha.DaskPool(cluster.client)).failures
+    assert sorted(notes(tmp_path / "seen")) == [["0,1"], ["4"], ["6"]]
+
+
+@pytest.mark.parametrize("side", ["driver", "relay"])
+def test_a_full_disk_on_either_side_ends_the_search_and_fails_no_trial(cluster, search, tmp_path, side):
+    def limit_file_size(size):
+        full.rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))
+
+    def objective(trial):
+        def save(folder):  # each file fits, and their archive does not
+            for name in "abcd":
+                (folder / name).write_bytes(bytes(2**21))
+
+        trial.report(9, 1.0, save=save)
+
+    name = cluster.add_worker()
+    full = psutil.Process(cluster.workers[name].pid if side == "relay" else None)
+    try:
+        limit_file_size(2**22)
+        with pytest.raises(OSError, match="too large"):
+            search(objective, 2, ha.DaskPool(cluster.client))
+    finally:
+        limit_file_size(psutil.RLIM_INFINITY)
+    assert [trial.status for trial in search(objective, 2, ha.DaskPool(cluster.client)).trials] == ["completed"] * 2

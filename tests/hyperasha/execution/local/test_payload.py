@@ -11,7 +11,7 @@ BIG = np.arange(1_000_000.0).reshape(1000, 1000)
 def round_trip(tmp_path, captured, **options):
     with (tmp_path / "payload").open("w+b") as file:
         payload.dump(lambda trial: captured, file, **options)
-        return payload.load(file.fileno())(None), file.tell()
+        return payload.load(file.fileno())[0](None), file.tell()
 
 
 @pytest.mark.parametrize("array", [BIG, BIG.T, BIG[::2, ::-1]], ids=["C", "Fortran", "strided"])

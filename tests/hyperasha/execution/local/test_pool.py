@@ -136,3 +136,46 @@ def test_a_notebook_cells_source_shows_in_its_traceback(tmp_path, monkeypatch):
     with pytest.raises(ha.SearchFailed, match=r'(?s)"<cell-1>", line 2.*return trial.config\[.typo'):
         search(namespace["objective"], tmp_path, 1000)
     assert len(ha.load(tmp_path / "run").trials) < 20
+
+
+def test_a_nested_pool_stays_within_the_workers_threads_and_does_not_keep_exit_handlers_from_running(tmp_path):
+    def objective(trial):
+        import atexit
+
+        import joblib
+
+        atexit.register((tmp_path / "flushed").touch)
+        threads = joblib.Parallel(-1)(joblib.delayed(os.getenv)("OMP_NUM_THREADS") for _ in range(2))
+        return int(threads[0]) * joblib.effective_n_jobs(-1)
+
+    assert search(objective, tmp_path, 1, pool=ha.LocalPool(1, threads=2)).best.score == 2
+    assert (tmp_path / "flushed").exists()
+
+
+def test_a_replaced_worker_runs_its_exit_handlers_and_is_gone_before_the_next_one_starts(tmp_path):
+    def objective(trial):
+        import atexit
+
+        if trial.id == 0:
+            atexit.register(note, tmp_path / "exited", os.getpid())
+            raise MemoryError
+        return float(psutil.pid_exists(int(notes(tmp_path / "exited")[0][0])))
+
+    assert search(objective, tmp_path, 2).best.score == 0
+
+
+def test_workers_do_not_inherit_the_malloc_setting_of_dasks_nanny(tmp_path, monkeypatch):
+    monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "65536")
+    assert search(lambda trial: float("MALLOC_TRIM_THRESHOLD_" in os.environ), tmp_path, 1).best.score == 0
+    assert os.environ["MALLOC_TRIM_THRESHOLD_"] == "65536"
+
+
+def test_workers_spread_over_the_gpus_and_one_that_does_not_exist_fails_no_trial(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,9")
+
+    def objective(trial):
+        if os.environ["CUDA_VISIBLE_DEVICES"] == "9":
+            raise RuntimeError("No CUDA GPUs are available")
+        return float(os.environ["CUDA_VISIBLE_DEVICES"])
+
+    assert [trial.score for trial in search(objective, tmp_path, 6, n_jobs=2).trials] == [4] * 6

@@ -1,4 +1,4 @@
-"""Ordered letters between the driver and its relays, through queues on the Dask scheduler."""
+"""Ordered messages between the driver and its relays, through queues on the Dask scheduler."""
 
 import asyncio
 import contextlib
@@ -12,46 +12,46 @@ from typing import Any
 
 from distributed import Client, Queue
 
-_CONNECTIONS = 16  # each letter on its way holds a connection to the scheduler
-_CLOSING_TIME = 5.0
+_MAX_CONNECTIONS = 16  # each message on its way holds a connection to the scheduler
+_CLOSE_TIMEOUT = 5.0  # seconds
 
 
 class Mailbox:
     """Sends and receives on the client's event loop, so that its owner's thread never waits on the network.
 
-    Each has a new `address`, since a dead reader's pending ``Queue.get`` would swallow a successor's letter.
-    A `busy` one collects its letters in batches.
+    Each has a new `address`, since a dead reader's pending ``Queue.get`` would swallow a successor's message.
+    With `batched`, it fetches all that are waiting at once, which pays off for the driver.
     """
 
-    def __init__(self, client: Client, busy: bool = False) -> None:
+    def __init__(self, client: Client, batched: bool = False) -> None:
         self.address = f"hyperasha-{os.urandom(12).hex()}"
         self._client: Any = client
         self._inbox: queue.SimpleQueue[bytes | Exception] = queue.SimpleQueue()
         self._queues: dict[str, Queue] = {self.address: Queue(self.address, client)}
-        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._connections = asyncio.Semaphore(_CONNECTIONS)
-        self._reading = self._start(self._read(self._queues[self.address], busy))
+        self._send_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
+        self._reading = self._start(self._read(self._queues[self.address], batched))
 
-    def send(self, address: str, letter: object) -> None:
-        """Post a letter. If that fails, `receive` will say so."""
-        self._start(self._put(address, pickle.dumps(letter)))
+    def send(self, address: str, message: object) -> None:
+        """Send a message. If that fails, `receive` will say so."""
+        self._start(self._put(address, pickle.dumps(message)))
 
     def receive(self, timeout: float) -> list[Any]:
-        """Wait up to `timeout` seconds for a letter, and return all that have come."""
+        """Wait up to `timeout` seconds for a message, and return all that have come."""
         try:
             items = [self._inbox.get(timeout=max(0, timeout))]
         except queue.Empty:
             return []
         items += [self._inbox.get() for _ in range(self._inbox.qsize())]
-        letters = []
+        messages = []
         for item in items:
             if isinstance(item, Exception):
                 raise ConnectionError(f"lost the connection to the Dask scheduler: {item!r}") from item
-            letters.append(pickle.loads(item))
-        return letters
+            messages.append(pickle.loads(item))
+        return messages
 
     def forget(self, address: str) -> None:
-        """Let go of an address, once the letters to it have gone out."""
+        """Free the queue of an address, once the messages to it have gone out."""
         self._start(self._release(address))
 
     def close(self) -> None:
@@ -59,44 +59,44 @@ class Mailbox:
         if self._client.status == "running":
             closing = self._start(self._close())
             with contextlib.suppress(TimeoutError):
-                closing.result(_CLOSING_TIME)
+                closing.result(_CLOSE_TIMEOUT)
             closing.cancel()
             self._reading.cancel()
 
     def _start(self, work: Coroutine[Any, Any, None]) -> Future[None]:
-        async def watched() -> None:
+        async def reporting_errors() -> None:
             try:
                 await work
             except Exception as error:
                 self._inbox.put(error)
 
-        return asyncio.run_coroutine_threadsafe(watched(), self._client.loop.asyncio_loop)
+        return asyncio.run_coroutine_threadsafe(reporting_errors(), self._client.loop.asyncio_loop)
 
-    async def _read(self, ours: Queue, busy: bool) -> None:
+    async def _read(self, ours: Queue, batched: bool) -> None:
         batch: list[bytes | None] = []
         while True:
-            batch = (busy and batch and await ours.get(batch=True)) or [await ours.get()]
+            batch = (batched and batch and await ours.get(batch=True)) or [await ours.get()]
             for data in batch:
                 if data is None:
                     return
                 self._inbox.put(data)
 
     async def _put(self, address: str, data: bytes | None) -> None:
-        async with self._turns[address], self._connections:  # an asyncio.Lock is first come, first served
+        async with self._send_locks[address], self._connections:  # an asyncio.Lock is first come, first served
             if address not in self._queues:
                 # Awaiting a Queue would register it twice, and the scheduler would then keep it for good.
                 self._queues[address] = await asyncio.to_thread(Queue, address, self._client)
             await self._queues[address].put(data)
 
     async def _release(self, address: str) -> None:
-        async with self._turns[address]:
+        async with self._send_locks[address]:
             if address in self._queues:
                 self._queues.pop(address).close()
-        self._turns.pop(address, None)
+        self._send_locks.pop(address, None)
 
     async def _close(self) -> None:
         if not self._reading.done():
             await self._put(self.address, None)  # cancelling the reader would leave the scheduler waiting
             await asyncio.wrap_future(self._reading)
-        for address in {*self._turns, *self._queues}:
+        for address in {*self._send_locks, *self._queues}:
             await self._release(address)
