@@ -129,7 +129,7 @@ def times_to_regret(workers: int, repeat: int, targets: Sequence[float], limit: 
     class Watched(ha.Tuner):
         def tell(self, *arguments: Any, **options: Any) -> ha.Decision:
             decision = super().tell(*arguments, **options)
-            if decision is ha.Decision.COMPLETE and (leader := self.standing().leader):
+            if decision is ha.Decision.COMPLETE and (leader := self.progress().leader):
                 regret = task.regret(runs.true_score(leader.config))
                 times.update({t: min(times[t], clock.now / STEPS) for t in targets if regret <= t})
             if max(times.values()) < math.inf or clock.now * workers > limit * STEPS:

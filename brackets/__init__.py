@@ -4,9 +4,9 @@ Nothing here touches a clock, a file, a process or global random state. Users im
 """
 
 from brackets.race import Retrain
-from brackets.runs import Decision, Judgment, Status, Verdict
 from brackets.schedule import Bracket, Schedule
 from brackets.scores import Last, MeanStd, SmoothedMedian, TailMean
+from brackets.trials import Decision, Judgment, Status, Verdict
 
 __all__ = [
     "Bracket",

@@ -17,12 +17,12 @@ from brackets.rung import Rung
 
 TOLERATED_UPSETS = 0.28  # beyond this rate, a rung loses more good trials than its savings buy
 PRIOR_UPSETS = 0.16  # believed with the weight of one trial
-BOLDNESS = 1.5  # the rate is taken as this much surer than its sample says, so that a search commits in time
-HEDGE = 0.12  # of the resource, for the most patient bracket whatever the evidence
-FLOOR = 0.01  # and for every bracket
+ERROR_DIVISOR = 1.5  # shrinks the rate's standard error, so that a short search settles on a bracket in time
+PATIENT_SHARE = 0.12  # of the resource, for the most patient bracket whatever the evidence
+LEAST_SHARE = 0.01  # and for every bracket
 
 
-class Hedge:
+class AdaptiveShares:
     """Shares of the resource for the brackets that rank in the same tables. Any other gets an equal share."""
 
     def __init__(self, ladders: Sequence[Ladder], paths: Sequence[Sequence[Rung]]) -> None:
@@ -33,37 +33,37 @@ class Hedge:
         self._records = -1
 
     def weights(self) -> list[float]:
-        """One weight a bracket. In a large search they stand until the evidence has grown by 5%."""
-        records = sum(map(len, self._path[1:]))
+        """One weight per bracket. In a large search they stand until the evidence has grown by 5%."""
+        records = sum(len(rung.entries) for rung in self._path[1:])
         if records < 100 or records > self._records * 1.05:
             self._records = records
-            shares, twins = self._shares(), Counter(self._graces.values())
+            shares, brackets_with = self._shares(), Counter(self._graces.values())
             for bracket, grace in self._graces.items():
-                self._weights[bracket] = len(self._graces) * (FLOOR + shares[grace]) / twins[grace]
+                self._weights[bracket] = len(self._graces) * (LEAST_SHARE + shares[grace]) / brackets_with[grace]
         return self._weights
 
     def _shares(self) -> dict[float, float]:
         """By grace period: the chance that its own rungs are sound and that a shorter one's are not."""
         graces = sorted(set(self._graces.values()))
-        shares, unspent = dict.fromkeys(graces, 0.0), 1 - HEDGE
+        shares, unspent = dict.fromkeys(graces, 0.0), 1 - PATIENT_SHARE
         for place, rung in reversed(list(enumerate(self._path))):
             if rung.level < graces[-1]:
-                share = unspent * _doubt(rung, self._path[place + 1 :], graces[-1])
+                share = unspent * _chance_unreliable(rung, self._path[place + 1 :], graces[-1])
                 shares[graces[bisect_right(graces, rung.level)]] += share
                 unspent -= share
         shares[graces[0]] += unspent
-        shares[graces[-1]] += HEDGE
+        shares[graces[-1]] += PATIENT_SHARE
         return shares
 
 
-def _doubt(rung: Rung, later: Sequence[Rung], patience: float) -> float:
+def _chance_unreliable(rung: Rung, later: Sequence[Rung], patience: float) -> float:
     """The chance that a rung has more upsets than can be tolerated."""
     upsets, evidence = PRIOR_UPSETS, 1.0
-    outsiders = {trial for *_, trial in sorted(rung.entries.values())[len(rung) // 2 :] if not rung.leads(trial)}
+    outsiders = {
+        trial for *_, trial in sorted(rung.entries.values())[len(rung.entries) // 2 :] if not rung.leads(trial)
+    }
     for table in reversed(later):  # each trial counts once, at the furthest rung where it has rivals
-        rivals = sorted(
-            loss for loss, _, trial in table.entries.values() if trial in rung.entries and rung.leads(trial)
-        )
+        rivals = sorted(key for key, _, trial in table.entries.values() if trial in rung.entries and rung.leads(trial))
         if rivals:
             # Neighbouring rungs agree even when neither predicts the end, so an early table counts for less.
             weight = math.sqrt(min(1, table.level / patience)) * len(rivals) / (len(rivals) + 1)
@@ -72,5 +72,5 @@ def _doubt(rung: Rung, later: Sequence[Rung], patience: float) -> float:
             upsets += weight * beaten / len(rivals)
             evidence += weight * len(present)
             outsiders -= present
-    error = math.sqrt(TOLERATED_UPSETS * (1 - TOLERATED_UPSETS) / evidence) / BOLDNESS
+    error = math.sqrt(TOLERATED_UPSETS * (1 - TOLERATED_UPSETS) / evidence) / ERROR_DIVISOR
     return NormalDist(TOLERATED_UPSETS, error).cdf(upsets / evidence)

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 REACH = 1 - 1e-9
 MAX_RUNGS = 1000
 
+# A whole number stays an int, also through the journal, so that an objective can pass it to `range`.
+Resource = int | float
+
 
 def reached(resource: float, level: float) -> bool:
     """Whether a resource is at a level or past it, allowing for rounding."""
@@ -20,8 +23,8 @@ class Ladder:
     Ladders with the same `group` rank their trials in the same rung tables.
     """
 
-    rungs: tuple[float, ...]
-    eta: float
+    rungs: tuple[Resource, ...]
+    eta: int | float
     group: int
 
     def costs(self) -> list[float]:
@@ -35,7 +38,7 @@ class Ladder:
 def rung_levels(grace_period: float, eta: float, max_resource: float) -> tuple[float, ...]:
     """`grace_period * eta**i` while below `max_resource`, then `max_resource`."""
     levels: list[float] = []
-    while (level := grace_period * eta ** len(levels)) < max_resource * REACH:
+    while not reached(level := grace_period * eta ** len(levels), max_resource):
         if len(levels) == MAX_RUNGS:
             raise ValueError(
                 f"grace_period={grace_period} and reduction_factor={eta} give more than {MAX_RUNGS} rungs "

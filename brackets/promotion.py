@@ -6,24 +6,28 @@ and the synchronous one Li et al., "Hyperband" (2018).
 
 from brackets.ladder import quota
 from brackets.rung import Rung
-from brackets.runs import Verdict
+from brackets.trials import Verdict
 
 
-def stop_rule(rung: Rung, trial: int, min_rung_size: int) -> Verdict:
-    """A trial that can't resume goes on while the rung is thin, or if it is among the best."""
-    if len(rung) < min_rung_size:
+def stop_rule(rung: Rung, key: float, min_rung_size: int) -> Verdict:
+    """An arriving trial that can't resume goes on while the rung is thin, or if it is among the best."""
+    if len(rung.entries) + 1 < min_rung_size:
         return Verdict.UNOPPOSED
-    return Verdict.PROMOTED if rung.leads(trial) else Verdict.STOPPED
+    return Verdict.PROMOTED if rung.would_lead(key) or rung.has_place_for_tie(key) else Verdict.STOPPED
 
 
-def pause_rule(rung: Rung, trial: int) -> Verdict:
-    """A trial that can resume goes on only if it is among the best floor(n / eta), now or later."""
-    return Verdict.PROMOTED if quota(len(rung), rung.eta) and rung.leads(trial) else Verdict.PAUSED
+def pause_rule(rung: Rung, key: float) -> Verdict:
+    """An arriving trial that can resume goes on only if it is among the best floor(n / eta)."""
+    return Verdict.PROMOTED if rung.would_lead(key) and quota(len(rung.entries) + 1, rung.eta) else Verdict.PAUSED
 
 
-def sync_rule(losses: dict[int, float], eta: float, keep_ties: bool) -> list[int]:
-    """The trials of a whole cohort that go on. Trial ids, not arrival, break ties."""
-    rung = Rung(0, eta, keep_ties)
-    for trial in sorted(losses):
-        rung.add(trial, losses[trial])
-    return [trial for trial in rung.entries if rung.leads(trial)]
+def is_promotable(rung: Rung, trial: int) -> bool:
+    """A paused trial goes on once later arrivals have put it among the best floor(n / eta)."""
+    return rung.leads(trial) and quota(len(rung.entries), rung.eta) > 0
+
+
+def sync_rule(keys: dict[int, float], eta: float, keep_ties: bool) -> list[int]:
+    """The trials of a whole cohort that go on, best first. Trial ids, not arrival, break ties."""
+    order = sorted(keys, key=lambda trial: (keys[trial], trial))
+    best = order[: max(1, quota(len(order), eta))]
+    return [trial for trial in order if keys[trial] <= keys[best[-1]]] if keep_ties else best

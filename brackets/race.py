@@ -87,9 +87,22 @@ class Race:
 
 
 def ranking(losses: Sequence[Losses]) -> list[int]:
-    """Finalists from best to worst: by how far they got in the race, then by failures, then by mean."""
-    hopeless = [bool(own) and all(loss is None for loss in own) for own in losses]
-    return sorted(range(len(losses)), key=lambda i: (hopeless[i], -len(losses[i]), _merit(losses[i])))
+    """Finalists from best to worst: by failures, then by mean. Those that failed on every seed come last.
+
+    Finalists may have had different numbers of seeds, and means over different seeds don't compare. So one
+    with fewer seeds stands behind every other that is as good on the seeds that both have had.
+    """
+    order: list[int] = []
+    for count in sorted(set(map(len, losses)), reverse=True):
+        merits = [_merit(own[:count]) for own in losses]
+        newcomers = sorted((i for i, own in enumerate(losses) if len(own) == count), key=merits.__getitem__)
+        merged: list[int] = []  # from the worst
+        for placed in reversed(order):
+            while newcomers and merits[newcomers[-1]] >= merits[placed]:
+                merged.append(newcomers.pop())
+            merged.append(placed)
+        order = newcomers + merged[::-1]
+    return sorted(order, key=lambda i: bool(losses[i]) and all(loss is None for loss in losses[i]))
 
 
 def _merit(losses: Losses) -> tuple[int, float]:

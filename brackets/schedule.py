@@ -7,7 +7,7 @@ from numbers import Number
 from typing import Any
 
 from brackets.checks import number, one_of, positive, whole
-from brackets.ladder import REACH, Ladder, rung_levels
+from brackets.ladder import Ladder, reached, rung_levels
 
 # By default no trial is judged on less than this part of a full training, however often it reports.
 SHORTEST_GRACE = 1 / 100
@@ -66,7 +66,8 @@ class Schedule:
         "auto" pauses trials that can resume and stops the others; "stop" never pauses; "sync" waits
         for whole cohorts.
     ties
-        "first": the earlier report wins. "keep": only strictly better rivals count.
+        "first": the earlier report wins. "share": the same, but a trial that ties with the cutoff is not stopped
+        while fewer than 1/eta have passed. "keep": only strictly better rivals count.
     min_rung_size
         The scores that a rung needs before it stops a trial. Default: eta, rounded up.
     """
@@ -76,7 +77,7 @@ class Schedule:
     brackets: int | Sequence[float | Bracket] | None = None
     allocation: str = "adaptive"
     promotion: str = "auto"
-    ties: str = "first"
+    ties: str = "share"
     min_rung_size: int | None = None
 
     def __post_init__(self) -> None:
@@ -84,7 +85,7 @@ class Schedule:
         number("reduction_factor", self.reduction_factor)
         one_of("allocation", self.allocation, ["adaptive", "equal", "hyperband", "round_robin"])
         one_of("promotion", self.promotion, ["auto", "stop", "sync"])
-        one_of("ties", self.ties, ["first", "keep"])
+        one_of("ties", self.ties, ["share", "first", "keep"])
         if self.min_rung_size is not None:
             object.__setattr__(self, "min_rung_size", whole("min_rung_size", self.min_rung_size, 1))
             if self.promotion == "sync":
@@ -108,7 +109,7 @@ class Schedule:
                 f"grace_period={self.grace_period} contradicts brackets, whose shortest grace period is {shortest}"
             )
         shares = [b.share for b in listed if not b.when]
-        if None in shares and (fixed := sum(s or 0 for s in shares)) >= REACH:
+        if None in shares and reached(fixed := sum(s or 0 for s in shares), 1):
             raise ValueError(f"the brackets' shares add up to {fixed}, leaving nothing for those without a share")
         return listed
 
@@ -123,11 +124,11 @@ class Schedule:
         return self.grace_period is None and not self.listed
 
     def ladders(self, max_resource: float, first_report: float = 0) -> list[Ladder]:
-        """One ladder a bracket. Until `first_report` is known, the deepest that it could give."""
+        """One ladder per bracket. Until `first_report` is known, the deepest that it could give."""
         brackets = self.listed or [Bracket(g) for g in self._grace_periods(max_resource, first_report)]
         ladders: list[Ladder] = []
         for bracket in brackets:
-            if bracket.grace_period * REACH > max_resource:
+            if not reached(max_resource, bracket.grace_period):
                 raise ValueError(
                     f"grace_period must be at most max_resource={max_resource}, got {bracket.grace_period}"
                 )
@@ -144,7 +145,7 @@ class Schedule:
     def _grace_periods(self, max_resource: float, first_report: float) -> tuple[float, ...]:
         eta, count = self.reduction_factor, self.brackets
         if self.grace_period is not None:
-            if self.grace_period * REACH > max_resource:
+            if not reached(max_resource, self.grace_period):
                 return (self.grace_period,)
             levels = rung_levels(self.grace_period, eta, max_resource)
             if isinstance(count, int) and count > len(levels):
@@ -155,7 +156,7 @@ class Schedule:
         else:
             shortest = max_resource * SHORTEST_GRACE
             levels = rung_levels(min(first_report, max_resource) or shortest, eta, max_resource)
-            too_short = sum(level < shortest * REACH for level in levels)
+            too_short = sum(not reached(level, shortest) for level in levels)
             if isinstance(count, int):
                 too_short = min(too_short, max(0, len(levels) - count))
             levels = levels[too_short:]

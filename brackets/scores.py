@@ -3,36 +3,44 @@
 import math
 import statistics
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from brackets.checks import number, whole
-from brackets.runs import Run
 
 STEADY = 0.03
 NOISY = 0.12
+
+
+@dataclass(slots=True)
+class Curve:
+    """A run's reports so far. A sequence report counts in `values` with its mean, and `samples` has it by its place."""
+
+    resources: Sequence[float]
+    values: list[float]
+    samples: Mapping[int, Sequence[float]]
 
 
 class Score(ABC):
     """Base of the built-in scores."""
 
     @abstractmethod
-    def of(self, run: Run, sign: int) -> float:
-        """Score a run that has reported above resource 0. `sign` is 1 when minimising, else -1."""
+    def of(self, curve: Curve, sign: int) -> float:
+        """Score a curve that has a report above resource 0. `sign` is 1 when minimising, else -1."""
 
 
-def _window(run: Run, size: int) -> slice:
+def _window(curve: Curve, size: int) -> slice:
     """The last `size` reports. One at resource 0 shows an untrained model, and is left out."""
-    return slice(max(len(run.values) - size, int(run.resources[0] == 0)), len(run.values))
+    return slice(max(len(curve.values) - size, int(curve.resources[0] == 0)), len(curve.values))
 
 
 @dataclass(frozen=True)
 class Last(Score):
     """The latest value."""
 
-    def of(self, run: Run, sign: int) -> float:
-        return run.values[-1]
+    def of(self, curve: Curve, sign: int) -> float:
+        return curve.values[-1]
 
 
 @dataclass(frozen=True)
@@ -44,8 +52,8 @@ class SmoothedMedian(Score):
     def __post_init__(self) -> None:
         object.__setattr__(self, "window", whole("window", self.window, 1))
 
-    def of(self, run: Run, sign: int) -> float:
-        return statistics.median(run.values[_window(run, self.window)])
+    def of(self, curve: Curve, sign: int) -> float:
+        return statistics.median(curve.values[_window(curve, self.window)])
 
 
 @dataclass(frozen=True)
@@ -66,12 +74,12 @@ class MeanStd(Score):
         if self.c < 0:
             raise ValueError(f"c must be at least 0 (the mode sets the penalty's sign), got {self.c!r}")
 
-    def of(self, run: Run, sign: int) -> float:
+    def of(self, curve: Curve, sign: int) -> float:
         xs: list[float] = []
         ys: list[float] = []
-        for i in range(len(run.values))[_window(run, self.window)]:
-            samples = run.samples.get(i) or (run.values[i],)
-            xs += [run.resources[i]] * len(samples)
+        for i in range(len(curve.values))[_window(curve, self.window)]:
+            samples = curve.samples.get(i) or (curve.values[i],)
+            xs += [curve.resources[i]] * len(samples)
             ys += samples
         centre = mean(ys)
         residuals, freedom = [y - centre for y in ys], len(ys) - 1
@@ -91,8 +99,8 @@ class TailMean(Score):
     Up to 3% nothing is smoothed, so a curve that only rises or falls has no lag. From 12% the mean takes over.
     """
 
-    def of(self, run: Run, sign: int) -> float:
-        values = run.values[_window(run, len(run.values))]
+    def of(self, curve: Curve, sign: int) -> float:
+        values = curve.values[_window(curve, len(curve.values))]
         recent, last = values[-max(4, len(values) // 2 + 1) :], values[-1]
         rising = last >= recent[0]
         setbacks = math.hypot(*[b - a for a, b in pairwise(recent) if (b < a) == rising])
@@ -109,8 +117,8 @@ class Custom(Score):
 
     function: Callable[[list[float]], float]
 
-    def of(self, run: Run, sign: int) -> float:
-        return float(self.function(run.values[_window(run, len(run.values))]))
+    def of(self, curve: Curve, sign: int) -> float:
+        return float(self.function(curve.values[_window(curve, len(curve.values))]))
 
 
 BUILT_IN: dict[str, type[Score]] = {kind.__name__: kind for kind in (Last, SmoothedMedian, MeanStd, TailMean)}

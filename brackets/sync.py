@@ -1,181 +1,214 @@
 """Synchronous Successive Halving and Hyperband: nothing is decided until a whole cohort has reported."""
 
 import math
-from collections import Counter, deque
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 
-from brackets.allocation import hyperband_counts
-from brackets.ladder import REACH, Ladder, quota
-from brackets.manager import BracketManager, Resumption
+from brackets.allocation import Allocator, hyperband_counts
+from brackets.endgame import Budget, Endgame
+from brackets.ladder import REACH, Ladder, quota, reached
 from brackets.promotion import sync_rule
-from brackets.rung import Rung
-from brackets.runs import PASSING, Judgment, Run, Status, Verdict
 from brackets.schedule import Schedule
+from brackets.standings import Standings
+from brackets.trials import (
+    PASSING,
+    Judgment,
+    NewTrial,
+    Resume,
+    Ruling,
+    Scored,
+    Status,
+    Step,
+    Trial,
+    Verdict,
+    last_judgment,
+    rejudged,
+)
 
 
-class SyncManager(BracketManager):
-    """Runs rounds of one cohort a bracket. All cohorts meet at each barrier, so timing decides nothing."""
+@dataclass
+class _Round:
+    """One cohort per bracket. All cohorts meet at each barrier."""
 
-    def __init__(self, schedule: Schedule, ladders: Sequence[Ladder], sign: int, log: list[Judgment]) -> None:
-        super().__init__(schedule, ladders, sign, log)
-        self.resumable: bool | None = None  # both learnt from the first report, to price a round
-        self.report_step: float = 0
-        self.round_size = 0
-        self._full_size = sum(hyperband_counts(ladders))
-        self._cohorts: Counter[int] = Counter()
-        self._claimed_before: float = 0
-        self._halving = False  # the round has passed its first barrier, and takes no more trials
-        self._arrived: list[Run] = []
-        self._promoted: deque[Run] = deque()
-        self._alone: set[int] = set()  # the last of a cohort has nobody to wait for
+    number: int
+    cohorts: Counter[int] = field(default_factory=Counter)  # the number of trials, by bracket
+    halving: bool = False  # it has passed its first barrier, and takes no more trials
+    claims: dict[int, float] = field(default_factory=dict)  # by trial: the resource that it has used or is promised
+    claimed: float = 0  # their sum
+    promoted: defaultdict[tuple[int, float], set[int]] = field(default_factory=lambda: defaultdict(set))  # by rung
 
-    def restore(self, runs: Iterable[Run], retrained: float) -> None:
-        super().restore(runs, retrained)
-        self.round = max((run.round for run in self.runs.values()), default=0)
-        this_round = [run for run in self.runs.values() if run.round == self.round]
-        self.round_size = len(this_round)
-        self._cohorts = Counter(run.bracket for run in this_round)
-        self._claimed_before = self.budget.claimed - sum(self.budget.claim(run) for run in this_round)
-        decided = (*PASSING, Verdict.STOPPED)
-        self._halving = any(j.verdict in decided for run in this_round for j in run.judgments.values())
-        self._find_alone([run for run in this_round if run.status in (Status.RUNNING, Status.PAUSED)])
-        self._promoted = deque(sorted(self._promoted, key=self._merit))
 
-    def promotion(self) -> Resumption | None:
-        while self._promoted:
-            run = self._promoted.popleft()
-            if self._affords(run) or self._sends_alone(run):
-                self.budget.claimed += run.resource - run.start
-                run.status = Status.RUNNING
-                self._book(run)
-                return Resumption(run, run.start)
-            self._record(run, self._last_rung(run), Verdict.UNAFFORDABLE)
-            self.end(run, Status.STOPPED)
-        if self.round_size and not (self.budget.targets or self._arrived or self.has_room()):
-            self._next_round()
-        return None
+class SyncManager:
+    """A `Manager` that runs rounds, and promotes only at barriers, so that timing decides nothing."""
 
-    def has_room(self) -> bool:
-        if not self.runs:
-            return True
-        if self._halving or self.round_size >= self._full_size:
-            return False
-        if self.schedule.needs_first_report and not self.report_step:
-            return not self.budget.targets  # one trial at a time, until one has shown where the rungs lie
-        bracket = self.allocator.pick()
-        cost = self._round_price(self._cohorts + Counter([bracket]))
-        needed = self.max_resource
-        if not self.round_size:
-            cost = self.max_resource
-        elif not self.resumable:  # its first stretch comes on top of the winner's training, wherever it is routed
-            firsts = [self.ladders[i].rungs[0] for i in (bracket, *dict(self.allocator.routes))]
-            needed += max(first if first < self.max_resource else 0 for first in firsts)
-        # The ledger is the last word where the price is wrong, as with uneven reports.
-        return (self._claimed_before + cost) * REACH <= self.budget.limit and self.budget.left >= needed
+    def __init__(self, schedule: Schedule, ladders: Sequence[Ladder], first_report: float, resumable: bool) -> None:
+        self.standings = Standings(ladders, schedule.ties)
+        self.allocator = Allocator(schedule, self.standings)
+        self._endgame = Endgame(self.standings)
+        self._schedule = schedule
+        self._full = self.standings.max_resource
+        self._report_step, self._resumable = first_report, resumable  # these two price a round
+        self._round_size = sum(hyperband_counts(ladders))
+        self._round = _Round(0)
+        self._arrived: dict[int, Trial] = {}  # paused at the barrier
+        self._promoted: dict[int, Trial] = {}  # past the barrier, and waiting for a worker
 
-    @property
-    def backlog(self) -> float:
-        return max(0, self._claimed_before + self._round_price(self._cohorts) - self.budget.claimed)
+    # What a free worker does
 
-    @property
-    def expects_trials(self) -> bool:
-        """Whether further trials are to come."""
-        return len(self.runs) < self.budget.trials and self.has_room()
-
-    def start(self, run: Run) -> None:
-        super().start(run)
-        self.round_size += 1
-        self._cohorts[run.bracket] += 1
-
-    def wildcard(self, use_up: bool) -> Resumption | None:
-        """The barrier: once nothing runs and nothing can start, halve every cohort."""
-        if self.budget.targets:
+    def next_step(self, budget: Budget) -> Step | None:
+        """Resume a promoted trial; else start a new one; else, once nothing runs, halve every cohort."""
+        if self._promoted:
+            return self._resume(min(self._promoted.values(), key=_merit), budget)
+        round = self._round
+        if round.cohorts and not (self.standings.targets or self._arrived or self._has_room(round, budget)):
+            round = _Round(round.number + 1)
+        if budget.new_trials and self._has_room(round, budget):
+            bracket = self.allocator.pick()
+            if self.standings.trials and not self._affords(0, self.standings.target(bracket, 0), budget):
+                bracket = self.allocator.most_aggressive
+            return NewTrial(bracket, round.number)
+        if self.standings.targets:
             return None
-        while self._arrived and not self._promoted:
-            self._halve()
-        return self.promotion() or (None if self.completed or self.expects_trials else self._second_chance())
+        if self._arrived:
+            return self._halve()
+        trial = self._endgame.second_chance(budget)
+        return None if trial is None else self._send_to_the_end(trial)
 
-    def withdraw(self, runs: Sequence[Run], status: Status) -> None:
-        self._arrived = [run for run in self._arrived if run not in runs]
-        self._promoted = deque(run for run in self._promoted if run not in runs)
-        super().withdraw(runs, status)
+    def _resume(self, trial: Trial, budget: Budget) -> Step:
+        target = self._full if self._is_alone(trial) else self.standings.target(trial.bracket, len(trial.judgments))
+        if self._affords(trial.start, target, budget):
+            return Resume(trial.id, trial.start, [])
+        # Where the round was priced too low, its leader skips the barriers, so that the search has a winner.
+        left = self._endgame.unclaimed(budget) + self._endgame.winner_slack(budget)
+        if self._endgame.owes_winner and not self._arrived and left >= self._full - trial.start:
+            return self._send_to_the_end(trial)
+        return [Ruling(trial.id, Status.STOPPED, [rejudged(trial, Verdict.UNAFFORDABLE)])]
 
-    def _halve(self) -> None:
-        self._halving = True
-        arrived, self._arrived = sorted(self._arrived, key=lambda run: run.id), []
-        survivors: list[Run] = []
-        for bracket, ladder in enumerate(self.ladders):
-            losses = {r.id: self._last_rung(r).entries[r.id][0] for r in arrived if r.bracket == bracket}
-            survivors += [self.runs[t] for t in sync_rule(losses, ladder.eta, self.schedule.ties == "keep")]
-        self._find_alone(survivors)
-        for run in sorted(survivors, key=self._merit):
-            rung = self._last_rung(run)
-            self._record(run, rung, Verdict.PROMOTED)
-            run.status = Status.RUNNING
-            self.judge(run, run.judgments[rung.level].score, True)  # it may have crossed further rungs
-            if run.status is Status.RUNNING:
-                self.end(run, Status.PAUSED)
-                self._promoted.append(run)
-        going_on = {run.id for run in survivors}
-        for run in arrived:
-            if run.id not in going_on:
-                self._record(run, self._last_rung(run), Verdict.STOPPED)
-                self.end(run, Status.STOPPED)
+    def _send_to_the_end(self, trial: Trial) -> Resume:
+        return Resume(trial.id, trial.start, self._pass(trial, Verdict.WILDCARD, alone=True))
 
-    def _apply_rule(self, run: Run, rung: Rung, resumable: bool) -> Verdict:
-        if self.round_size <= 1 and not self.expects_trials:
-            self._alone.add(run.id)
-        if run.id in self._alone:
-            self._halving = True
-            return Verdict.PROMOTED
-        self.end(run, Status.PAUSED)
-        self._arrived.append(run)
-        return Verdict.PAUSED
+    def _affords(self, start: float, target: float, budget: Budget) -> bool:
+        """Whether a trial can reach its next rung, and then the end. Without a checkpoint, it starts twice."""
+        repeated = target if target < self._full and not start else 0
+        return self._endgame.unclaimed(budget) >= self._full - start + repeated
 
-    def _affords(self, run: Run, ahead: int = 0) -> bool:
-        """Whether a promoted trial can reach its next rung, and then the end."""
-        target = self.ladders[run.bracket].rungs[self._step(run, ahead)]
-        again = target if target < self.max_resource and not run.start else 0
-        return self.budget.left >= self.max_resource - run.start + again
+    def _halve(self) -> list[Ruling]:
+        rulings = []
+        for bracket, ladder in enumerate(self.standings.ladders):
+            cohort = {id: trial for id, trial in sorted(self._arrived.items()) if trial.bracket == bracket}
+            keys = {id: last_judgment(trial).key for id, trial in cohort.items()}
+            survivors = sync_rule(keys, ladder.eta, self._schedule.ties == "keep")
+            for id in survivors:
+                rulings.append(
+                    Ruling(id, Status.PAUSED, self._pass(cohort.pop(id), Verdict.PROMOTED, len(survivors) == 1))
+                )
+            rulings += [Ruling(id, Status.STOPPED, [rejudged(trial, Verdict.STOPPED)]) for id, trial in cohort.items()]
+        return rulings
 
-    def _sends_alone(self, run: Run) -> bool:
-        """Where the round was priced too low, its leader skips the barriers, so that the search has a winner."""
-        if self.completed or self.budget.targets or self._arrived:
+    def _pass(self, trial: Trial, verdict: Verdict, alone: bool) -> list[Judgment]:
+        """Let a trial pass its rung. If its last report crossed the next one too, it arrives there at once."""
+        passed = rejudged(trial, verdict)
+        return [passed, *self._climb(trial, Scored(trial.resource, passed.score, passed.key), alone)]
+
+    # What a report does
+
+    def is_due(self, trial: int, resource: float) -> bool:
+        return resource >= self.standings.due[trial]
+
+    def judge(self, trial: Trial, report: Scored, budget: Budget) -> Ruling:
+        only_trial = self._round.cohorts.total() <= 1 and not (
+            budget.new_trials and self._has_room(self._round, budget)
+        )
+        judgments = self._climb(trial, report, only_trial or self._is_alone(trial))
+        status = Status.RUNNING
+        if judgments and judgments[-1].verdict not in PASSING:
+            status = Status.COMPLETED if reached(report.resource, self._full) else Status.PAUSED
+        return Ruling(trial.id, status, judgments)
+
+    def _climb(self, trial: Trial, report: Scored, alone: bool) -> list[Judgment]:
+        return self.standings.climb(trial, report, lambda rung, passed: Verdict.PROMOTED if alone else Verdict.PAUSED)
+
+    def _is_alone(self, trial: Trial) -> bool:
+        """The last of a cohort has nobody to wait for, and trains to the end without a break."""
+        return any(
+            judgment.verdict is Verdict.WILDCARD or self._round.promoted.get((trial.bracket, level)) == {trial.id}
+            for level, judgment in trial.judgments.items()
+        )
+
+    # The size of a round
+
+    def _has_room(self, round: _Round, budget: Budget) -> bool:
+        """Whether a round can take one more trial, and the budget pay for all of it."""
+        standings = self.standings
+        if not standings.trials:
+            return True
+        if round.halving or round.cohorts.total() >= self._round_size:
             return False
-        self._alone.add(run.id)
-        return self.budget.left + self.budget.allowance >= self.max_resource - run.start
+        if self._schedule.needs_first_report and not self._report_step:
+            return not standings.targets  # one trial at a time, until one has shown where the rungs lie
+        bracket = self.allocator.pick()
+        price = self._price(round.cohorts + Counter([bracket])) if round.cohorts else self._full
+        needed = self._full
+        if round.cohorts and not self._resumable:
+            # Its first stretch comes on top of the winner's training, wherever it is routed.
+            firsts = [standings.target(i, 0) for i in (bracket, *dict(self.allocator.routes))]
+            needed += max(first if first < self._full else 0 for first in firsts)
+        # The price is wrong where reports are uneven, so what is really left has the last word.
+        unclaimed = self._endgame.unclaimed(budget)
+        return price <= unclaimed + round.claimed and unclaimed >= needed
 
-    def _merit(self, run: Run) -> tuple[float, float, int]:
-        rung = self._last_rung(run)
-        return -rung.level, rung.entries[run.id][0], run.id
-
-    def _step(self, run: Run, ahead: int) -> int:
-        return -1 if run.id in self._alone else super()._step(run, ahead)
-
-    def _wait(self, run: Run, rung: Rung) -> None:
-        (self._promoted if run.judgments[rung.level].verdict in PASSING else self._arrived).append(run)
-
-    def _find_alone(self, live: list[Run]) -> None:
-        sizes = Counter(run.bracket for run in live)
-        self._alone = {run.id for run in live if self._halving and sizes[run.bracket] == 1}
-
-    def _next_round(self) -> None:
-        self.round_size, self._halving, self._claimed_before = 0, False, self.budget.claimed
-        self.round += 1
-        self._cohorts.clear()
-
-    def _round_price(self, cohorts: Counter[int]) -> float:
-        return sum(self._price(self.ladders[bracket], size) for bracket, size in cohorts.items())
-
-    def _price(self, ladder: Ladder, size: int) -> float:
-        """The resource that a cohort of this size takes from start to end."""
-        step = self.report_step
-        levels = [math.ceil(level / step * REACH) * step if step else level for level in ladder.rungs]
-        total: float = size * levels[0]
-        for low, high in pairwise(levels):
-            size = max(1, quota(size, ladder.eta))
-            total += size * ((levels[-1] if size == 1 else high) - (low if self.resumable else 0))
-            if size == 1:
-                break
+    def _price(self, cohorts: Counter[int]) -> float:
+        """The resource that a round with these cohorts takes from start to end."""
+        total: float = 0
+        step = self._report_step
+        for bracket, size in cohorts.items():
+            ladder = self.standings.ladders[bracket]
+            levels = [math.ceil(level / step * REACH) * step if step else level for level in ladder.rungs]
+            total += size * levels[0]
+            for low, high in pairwise(levels):
+                size = max(1, quota(size, ladder.eta))
+                total += size * ((levels[-1] if size == 1 else high) - (low if self._resumable else 0))
+                if size == 1:
+                    break
         return total
+
+    # The rest of the protocol
+
+    def follow(self, trials: Sequence[Trial], judgments: Sequence[Judgment]) -> None:
+        standings = self.standings
+        for trial in trials:
+            if trial.id not in standings.trials:
+                if trial.round > self._round.number:
+                    self._round = _Round(trial.round)
+                self._round.cohorts[trial.bracket] += 1
+        standings.enrol(trials)
+        round = self._round
+        for judgment in judgments:
+            trial = standings.trials[judgment.trial]
+            if trial.round == round.number and judgment.verdict is Verdict.PROMOTED:
+                round.halving = True
+                round.promoted[trial.bracket, judgment.rung].add(trial.id)
+        standings.follow(trials, judgments, {t.id for t in trials if t.status is Status.RUNNING and self._is_alone(t)})
+        for trial in trials:
+            self._arrived.pop(trial.id, None)
+            self._promoted.pop(trial.id, None)
+            if trial.status is Status.PAUSED:
+                (self._promoted if last_judgment(trial).verdict in PASSING else self._arrived)[trial.id] = trial
+            if trial.round == round.number:
+                claim = standings.targets.get(trial.id, trial.resource)
+                round.claimed += claim - round.claims.get(trial.id, 0)
+                round.claims[trial.id] = claim
+
+    def backlog(self) -> float:
+        live = self.standings.targets or self._arrived or self._promoted
+        return max(0, self._price(self._round.cohorts) - self._round.claimed) if live else 0
+
+    def furthest_from_promotion(self, keep: int) -> list[int]:
+        return []  # only one round waits, and its barrier stops most of it
+
+
+def _merit(trial: Trial) -> tuple[float, float, int]:
+    judgment = last_judgment(trial)
+    return -judgment.rung, judgment.key, trial.id

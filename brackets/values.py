@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 from brackets.checks import number
 
@@ -22,6 +22,18 @@ def plain(value: Any) -> float | list[float] | None:
                 samples += item if isinstance(item, list) else [math.nan if item is None else item]
             return samples
     raise TypeError(f"a reported value must be a number or a sequence of numbers, got {value!r:.80}")
+
+
+def is_finite(value: float | list[float] | None) -> TypeGuard[float | list[float]]:
+    """Whether a plain value is a finite number, or a list of them that is not empty."""
+    if isinstance(value, list):
+        return bool(value) and all(map(math.isfinite, value))
+    return value is not None and math.isfinite(value)
+
+
+def is_missing(value: float | list[float] | None) -> bool:
+    """Whether a plain value holds no measurement: None, NaN, or a list with nothing else."""
+    return value is None or all(map(math.isnan, value if isinstance(value, list) else [value]))
 
 
 def plain_resource(resource: Any) -> float:

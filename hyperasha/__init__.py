@@ -38,7 +38,7 @@ from hyperasha.simulation import Simulation, VirtualClock, simulate
 from hyperasha.space import Space
 from hyperasha.space.parameters import Choice, Float, Int
 from hyperasha.storage.journal import FolderInUse, JournalError
-from hyperasha.trial import InvalidConfig, StopTrial, Trial
+from hyperasha.trial import InvalidConfig, StopTrial, Trial, UsageError
 from hyperasha.tuning.failure_limit import SearchFailed
 from hyperasha.tuning.tuner import Tuner
 
@@ -82,6 +82,7 @@ __all__ = [
     "Trial",
     "TrialRecord",
     "Tuner",
+    "UsageError",
     "Verdict",
     "VirtualClock",
     "load",

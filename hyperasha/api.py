@@ -1,7 +1,6 @@
 """The two calls that most users need: `tune` and `load`."""
 
 import os
-import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,10 @@ from hyperasha.samplers import Sampler
 from hyperasha.samplers.source import checked_configs
 from hyperasha.space import Space
 from hyperasha.state.definition import codec_for
-from hyperasha.state.history import History
-from hyperasha.state.replay import replay
+from hyperasha.state.search_state import SearchState
 from hyperasha.storage import journal
 from hyperasha.storage.codec import Codec
+from hyperasha.storage.paths import new_folder_name
 from hyperasha.trial import Objective
 from hyperasha.tuning.tuner import Tuner
 
@@ -42,6 +41,7 @@ def tune(
     pool: Pool | None = None,
     trial_timeout: float | None = None,
     directory: str | os.PathLike[str] | None = None,
+    allow_changes: bool = False,
     progress: bool = True,
 ) -> Result:
     """Search for the best configuration with several ASHA brackets at once.
@@ -86,6 +86,8 @@ def tune(
     directory : path, optional
         The run folder; by default a new one under ``hyperasha_runs/``. An existing run is
         resumed, and a larger limit extends it.
+    allow_changes : bool, default False
+        Resume although the objective or other code has changed since the folder's scores were made.
     progress : bool, default True
         Show progress on stderr.
 
@@ -96,7 +98,9 @@ def tune(
     Raises
     ------
     SearchFailed
-        If the first several trials all fail. It carries the objective's traceback.
+        If trials keep failing. It carries the objective's traceback.
+    UsageError
+        If the objective uses its `Trial` in a way that would give a wrong result.
 
     Examples
     --------
@@ -125,6 +129,8 @@ def tune(
         retrain=retrain,
         seed=seed,
         directory=new_folder_name() if directory is None else directory,
+        allow_changes=allow_changes,
+        _objective=objective,
     ) as tuner:
         return runner.run(tuner)
 
@@ -149,14 +155,9 @@ def load(
     if space or configs:
         space = space if isinstance(space, Space) else Space(space or {})
         codec = codec_for(space, checked_configs(configs, space))
-    history = History(codec, None if score is None else as_score(score), folder)
+    state = SearchState(codec, None if score is None else as_score(score), folder)
     with journal.collector_paused():
-        replay(folder, history)
-        if not history.header:
+        state.format, _ = journal.read(folder, codec, state.apply)
+        if not state.defined:
             raise journal.JournalError(f"{folder / journal.FILE_NAME} holds no search: it has no whole first line")
-        return Result(history)
-
-
-def new_folder_name() -> Path:
-    """Sorts by time; the random tail keeps apart searches that start in the same second."""
-    return Path("hyperasha_runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}")
+        return Result(state)

@@ -1,12 +1,14 @@
 """The frozen things that a search hands out."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from brackets import Judgment, Status
+from brackets import Judgment, Retrain, Status
+from brackets.checks import positive, whole
 
 
 class Phase(StrEnum):
@@ -36,6 +38,30 @@ class Failure:
     kind: FailureKind
     message: str = ""
     traceback: str = ""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What ends a search. Unlike its other settings, these may change when it is resumed."""
+
+    budget: int | float | None = None
+    n_trials: int | None = None
+    timeout: int | float | None = None
+    retrain: Retrain | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("budget", "timeout"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, positive(name, getattr(self, name)))
+        if self.n_trials is not None:
+            object.__setattr__(self, "n_trials", whole("n_trials", self.n_trials, 1))
+        if not isinstance(self.retrain, Retrain | None):
+            raise TypeError(f"retrain must be a Retrain(...) or None, got {self.retrain!r}")
+
+    def raised(self, earlier: "Limits") -> set[str]:
+        """The names of the limits that are higher than they were."""
+        names = ("budget", "n_trials", "timeout")
+        return {name for name in names if (getattr(self, name) or math.inf) > (getattr(earlier, name) or math.inf)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,16 +95,19 @@ class Observation(NamedTuple):
     score: float | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class TrialRecord:
     """One training run, as it stood when the result was taken.
 
     Attributes
     ----------
     score
-        The score at its latest report. None if it failed or has not reported.
+        The score at its latest report, or the number that its objective returned.
+        None if it failed or has not reported.
     resources, values
         Its reports; `curve` pairs them. A sequence report counts with its mean.
+    durations
+        Each report's seconds: the time on a worker since the report before, or since its job began.
     samples, metrics
         Sequence reports in full, and further metrics, by resource.
     rungs
@@ -106,7 +135,10 @@ class TrialRecord:
     spans: tuple[tuple[float, float], ...] = field(default=(), repr=False, compare=False)
     used_before: float = field(default=0, repr=False, compare=False)
     used_after: float = field(default=0, repr=False, compare=False)
-    directory: Path | None = field(default=None, repr=False, compare=False)
+    durations: Sequence[float] = field(default=(), repr=False, compare=False)
+    # The runs that may hold its model, in order of preference, and a function that lists a run's checkpoints.
+    _model_runs: tuple[int, ...] = field(default=(), repr=False, compare=False)
+    _checkpoints: Callable[[int], list[tuple[float, Path]]] | None = field(default=None, repr=False, compare=False)
 
     @property
     def curve(self) -> list[tuple[float, float]]:
@@ -120,11 +152,14 @@ class TrialRecord:
 
     @property
     def checkpoint(self) -> Path | None:
-        """The folder of its latest checkpoint, if one is kept."""
-        from hyperasha.storage.checkpoints import latest
+        """The folder of its latest checkpoint, if one is kept.
 
-        found = latest(self.directory, self.id) if self.directory else None
-        return found[1] if found else None
+        A finalist that did not complete in the search has a fully trained model from its retraining instead.
+        """
+        for run in self._model_runs or (self.id,):
+            if self._checkpoints and (found := self._checkpoints(run)):
+                return found[-1][1]
+        return None
 
 
 @dataclass(frozen=True)
@@ -185,7 +220,7 @@ class RungRow:
     stopped: int
 
 
-class BracketStanding(NamedTuple):
+class BracketProgress(NamedTuple):
     grace_period: float
     trials: int
     running: int
@@ -193,7 +228,7 @@ class BracketStanding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Standing:
+class Progress:
     """A summary of a running search that is cheap enough for a live display."""
 
     used: float
@@ -203,7 +238,7 @@ class Standing:
     phase: Phase
     statuses: dict[Status, int]
     leader: TrialRecord | None
-    brackets: list[BracketStanding]
+    brackets: list[BracketProgress]
 
 
 def completed_scores(runs: Sequence[TrialRecord]) -> list[float]:

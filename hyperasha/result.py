@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from brackets import Retrain
 from brackets.scores import Custom
 from hyperasha.analysis.snapshot import Snapshot
-from hyperasha.state.history import History
+from hyperasha.state.search_state import SearchState
 from hyperasha.storage.codec import holds_opaque
 
 if TYPE_CHECKING:
@@ -27,9 +27,9 @@ class Result(Snapshot):
     `Snapshot` lists its attributes: `best`, `trials`, `finalists`, `estimate` and others.
     """
 
-    def __init__(self, history: History) -> None:
-        super().__init__(history)
-        self._history = history
+    def __init__(self, state: SearchState, now: float | None = None) -> None:
+        super().__init__(state, now)
+        self._state = state
 
     def retrain(
         self,
@@ -42,12 +42,16 @@ class Result(Snapshot):
         n_jobs: int = 1,
         pool: "Pool | None" = None,
         trial_timeout: float | None = None,
+        allow_changes: bool = False,
         progress: bool = True,
     ) -> "Result":
         """Retrain the shortlist on fresh seeds now, outside the search's budget, and return the new result.
 
         Give a `Retrain`, or its `top`, `seeds` and `test_seeds`. `n_jobs`, `pool`, `trial_timeout` and
         `progress` are as for `tune`. The runs are added to the run folder, if there is one.
+
+        Retraining adds up: only the runs that are still missing are trained. An objective other than the one that
+        made the earlier runs starts on fresh seeds instead, unless `allow_changes` says that their scores compare.
         """
         from hyperasha.execution.driver import Runner
         from hyperasha.tuning.tuner import Tuner
@@ -58,14 +62,14 @@ class Result(Snapshot):
             raise TypeError(f"give either a Retrain or top, seeds and test_seeds, got {retrain!r} and {given}")
         if self.best is None:
             raise ValueError("there is nothing to retrain: no trial has a score")
-        if self._history.score is None:
+        if self._state.score is None:
             raise ValueError(
                 "this search was scored by a function, which is not stored: use load(directory, score=...)"
             )
         if any(holds_opaque(trial.config) for trial in self.trials):
             raise ValueError("the configurations hold objects, which are not stored: use load(directory, space=...)")
         runner = Runner.checked(objective, n_jobs, pool, trial_timeout, progress)
-        with Tuner.for_retraining(self._history, retrain or Retrain(**given)) as tuner:
+        with Tuner.for_retraining(self._state, retrain or Retrain(**given), objective, allow_changes) as tuner:
             return runner.run(tuner)
 
     def to_pandas(self, table: str = "trials") -> "pandas.DataFrame":
@@ -104,11 +108,10 @@ class Result(Snapshot):
         return notebook(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        history = copy.copy(self._history)
-        history.journal = None
-        if isinstance(history.score, Custom):
-            history.score = None  # as after `load`: pickle can't store most functions
-        return vars(self) | {"_history": history}
+        state = copy.copy(self._state)
+        if isinstance(state.score, Custom):
+            state.score = None  # as after `load`: pickle can't store most functions
+        return vars(self) | {"_state": state}
 
     def __str__(self) -> str:
         from hyperasha.analysis.summary import summary

@@ -1,7 +1,5 @@
 """Drive a real `Tuner` over recorded learning curves, on a virtual clock."""
 
-from __future__ import annotations
-
 import heapq
 import math
 from bisect import bisect_right
@@ -9,22 +7,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count, pairwise
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from brackets import Decision
-
-if TYPE_CHECKING:
-    from hyperasha import Job, Result, Tuner
+from hyperasha.records import Job
+from hyperasha.result import Result
+from hyperasha.tuning.tuner import Tuner
 
 Curve = Sequence[Any] | NDArray[Any]
 
 
 @dataclass
 class VirtualClock:
-    """Simulated time. Give one to both `Tuner` and `simulate`, and the result's records are timed by it."""
+    """Simulated time."""
 
     now: float = 0.0
 
@@ -68,19 +66,19 @@ def simulate(
     tuner : Tuner
         The search to run.
     curve : callable
-        Takes a job and returns its run's value at every step. It is called once a trial, so a promoted trial
-        goes on along the same curve. NaN fails the trial at that step.
+        Takes a job and returns its run's value at every step. It is called once per trial, so a promoted trial
+        goes on along the same curve. NaN fails the trial, unless it comes before the first value and rung.
     steps : int or sequence of float
         The resource at each report, up to the tuner's `max_resource`. A count n means 1, 2, ..., n.
     workers : int, default 4
         How many trials train at once.
     step_time : callable, optional
-        Takes a job and returns how long a step takes: one number, or one for each step. It is called once a
+        Takes a job and returns how long a step takes: one number, or one for each step. It is called once per
         trial. By default every step takes 1. Saving and resuming take no time.
     resumable : bool, default True
         Whether trials save checkpoints, so that the tuner can pause them.
     clock : VirtualClock, optional
-        Advanced to the time of each report.
+        Advanced to the time of each report. The tuner goes by it too, so its `timeout` is in simulated time.
 
     Returns
     -------
@@ -98,10 +96,12 @@ def simulate(
     if not isinstance(workers, Integral) or workers < 1:
         raise ValueError(f"workers must be a whole number of at least 1, got {workers!r}")
     clock = clock or VirtualClock()
+    tuner.use_clock(clock)
     began, busy = clock.now, 0.0
+    deadline = began + (tuner.timeout or math.inf) - tuner.elapsed
     unit_times = [1.0] * len(resources)
     runs: dict[int, tuple[Curve, list[float]]] = {}
-    # One entry a busy worker: when its step ends, a count that keeps ties in order, the job and the step.
+    # One entry per busy worker: when its step ends, a count that keeps ties in order, the job and the step.
     reports: list[tuple[float, int, Job, int]] = []
     order = count()
 
@@ -123,9 +123,18 @@ def simulate(
             busy += train(job, bisect_right(resources, job.start))
         if not reports:
             break
+        if reports[0][0] > deadline:
+            clock.now = deadline
+            for ends, _, job, _ in reports:
+                busy -= ends - deadline
+                tuner.requeue(job)
+            break
         clock.now, _, job, step = heapq.heappop(reports)
-        if tuner.tell(job, resources[step], runs[job.trial][0][step], resumable=resumable) is Decision.CONTINUE:
+        decision = tuner.tell(job, resources[step], runs[job.trial][0][step], resumable=resumable)
+        if decision is Decision.CONTINUE:
             busy += train(job, step + 1)
+        elif decision is Decision.PAUSE:
+            tuner.trim_paused()
 
     wall_time = clock.now - began
     return Simulation(tuner.result(), wall_time, min(1.0, busy / (workers * wall_time)) if wall_time else 0.0)

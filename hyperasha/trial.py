@@ -1,7 +1,7 @@
 """The live trial that an objective receives."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,10 +15,16 @@ class InvalidConfig(Exception):
     """Raise this in an objective to reject its configuration; the trial fails as "invalid_config"."""
 
 
-class StopTrial(BaseException):
-    """Raised by `Trial.report` when the trial is stopped, paused or complete. Let it pass.
+class UsageError(ValueError):
+    """The objective uses its `Trial` in a way that would give a wrong result. Mend it, and repeat the call."""
 
-    It is no `Exception`, so ``except Exception`` does not swallow it, and ``finally`` blocks run.
+    spoils_reports = True  # whether the reports made before the mistake showed may be wrong too
+
+
+class StopTrial(BaseException):
+    """Raised by `Trial.report` when the trial is stopped or paused, or reports beyond `max_resource`.
+
+    Let it pass. It is no `Exception`, so ``except Exception`` does not swallow it, and ``finally`` blocks run.
     """
 
 
@@ -31,7 +37,6 @@ class Report(NamedTuple):
     metrics: dict[str, Any]
 
 
-@dataclass(eq=False)
 class Trial:
     """What an objective needs to train one configuration.
 
@@ -54,15 +59,33 @@ class Trial:
         What this call of the objective has reported so far.
     """
 
-    config: dict[str, Any]
-    seed: int = 0
-    id: int = 0
-    # Any, so that range(trial.start, ...) type-checks when resources are whole numbers.
-    start: Any = 0
-    checkpoint: Path | None = None
-    curve: list[tuple[float, Value]] = field(default_factory=list, init=False, repr=False)
-    _ladder: Sequence[float] = field(default=(), repr=False)
-    _listener: Callable[[Report, Save | None], None] | None = field(default=None, repr=False)
+    def __init__(
+        self,
+        config: dict[str, Any],
+        seed: int = 0,
+        id: int = 0,
+        start: float = 0,
+        checkpoint: Path | None = None,
+        _ladder: Sequence[float] = (),
+        _listener: Callable[[Report, Save | None], None] | None = None,
+    ) -> None:
+        self.config, self.seed, self.id = config, seed, id
+        self.start: Any = start  # Any, so that range(trial.start, ...) type-checks when resources are whole numbers
+        self.curve: list[tuple[float, Value]] = []
+        self._checkpoint, self._checkpoint_was_read = checkpoint, False
+        self._ladder, self._listener = _ladder, _listener
+
+    def __repr__(self) -> str:
+        return f"Trial(config={self.config!r}, seed={self.seed}, id={self.id}, start={self.start})"
+
+    @property
+    def checkpoint(self) -> Path | None:
+        self._checkpoint_was_read = True
+        return self._checkpoint
+
+    @checkpoint.setter
+    def checkpoint(self, folder: Path | None) -> None:
+        self._checkpoint = folder
 
     @property
     def rungs(self) -> tuple[Any, ...]:
@@ -88,7 +111,9 @@ class Trial:
         Raises
         ------
         StopTrial
-            When the trial is to go no further.
+            When the trial is to go no further. The report at `max_resource` returns, so the code after the loop runs.
+        UsageError
+            When this report shows a mistake in the objective, such as a resource that goes down.
         """
         if save is not None and not callable(save):
             raise TypeError(f"save must be a function that takes a folder, got {save!r:.80}")
@@ -97,6 +122,26 @@ class Trial:
         self.curve.append((report.resource, report.value))
         if self._listener is not None:
             self._listener(report, save)
+
+
+def returned_score(returned: Any, reported: Sequence[Value]) -> Value:
+    """What an objective returned, as a number or a list of samples. None if it is no score, such as a model."""
+    if isinstance(returned, tuple) and any(
+        isinstance(item, Real) or getattr(item, "ndim", 1) == 0 for item in returned
+    ):
+        raise UsageError(
+            f"the objective returned the tuple {returned!r:.80}, but a search tunes one number. Return that number, "
+            "and pass others to trial.report(..., name=value). For samples of one score, return a list."
+        )
+    if isinstance(returned, bool | tuple) or (reported and getattr(returned, "ndim", 0) > 1):
+        return None
+    try:
+        value = plain(returned)
+    except TypeError:
+        return None
+    # A list that ends with the reported values is the learning curve, and no sample of the final score.
+    is_curve = isinstance(value, list) and reported and value[-len(reported) :] == list(reported)
+    return None if is_curve or (reported and value == []) else value
 
 
 def _plain_metric(name: str, metric: Any) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-import brackets.manager
+import brackets.asha
 import brackets.sync
 import hyperasha as ha
 from brackets.rung import Rung
@@ -25,7 +25,7 @@ def test_any_honest_search_passes_live_and_loaded(seed, tmp_path):
         brackets=rng.choice([None, 1, 2]),
         allocation=rng.choice(["adaptive", "equal", "hyperband"]),
         promotion=promotion,
-        ties=rng.choice(["first", "keep"]),
+        ties=rng.choice(["share", "first", "keep"]),
         min_rung_size=None if promotion == "sync" else rng.choice([None, 1, 6]),
     )
     limits = rng.choice([{"budget": 40}, {"budget": 400}, {"n_trials": 30}, {"budget": 500, "retrain": ha.Retrain()}])
@@ -47,28 +47,28 @@ def test_any_honest_search_passes_live_and_loaded(seed, tmp_path):
 
 
 def test_dropped_checkpoints_and_changed_limits_break_no_rule(tmp_path):
-    with make(budget=600, directory=tmp_path) as tuner:
+    with make(budget=600, schedule=ONE_BRACKET, directory=tmp_path) as tuner:
         play(tuner, noisy, resumable=True, workers=3)
-        tuner.keep(2)
+        assert tuner.trim_paused()
     for limits in ({"budget": 1200, "retrain": ha.Retrain()}, {"budget": 2000}, {"budget": 100}):
-        with make(directory=tmp_path, **limits) as tuner:
+        with make(schedule=ONE_BRACKET, directory=tmp_path, **limits) as tuner:
             assert violations(play(tuner, noisy, resumable=True, workers=3).result) == []
 
 
 @pytest.mark.parametrize(
     ("owner", "name", "faulty", "promotion"),
     [
-        (brackets.manager, "stop_rule", lambda *given: Verdict.PROMOTED, "stop"),
-        (brackets.manager, "stop_rule", lambda *given: Verdict.STOPPED, "stop"),
-        (brackets.manager, "stop_rule", lambda *given: Verdict.UNOPPOSED, "stop"),
-        (brackets.manager, "pause_rule", lambda *given: Verdict.PROMOTED, "auto"),
-        (brackets.manager, "pause_rule", lambda *given: Verdict.PAUSED, "auto"),
-        (brackets.manager.BracketManager, "_judge_again", lambda *given: None, "stop"),
+        (brackets.asha, "stop_rule", lambda *given: Verdict.PROMOTED, "stop"),
+        (brackets.asha, "stop_rule", lambda *given: Verdict.STOPPED, "stop"),
+        (brackets.asha, "stop_rule", lambda *given: Verdict.UNOPPOSED, "stop"),
+        (brackets.asha, "pause_rule", lambda *given: Verdict.PROMOTED, "auto"),
+        (brackets.asha, "pause_rule", lambda *given: Verdict.PAUSED, "auto"),
+        (brackets.asha.AshaManager, "_filled_since", lambda *given: [], "stop"),
         (brackets.sync, "sync_rule", lambda losses, *given: [max(losses, key=losses.get)] if losses else [], "sync"),
         (
             Rung,
-            "leads",
-            lambda rung, trial: sorted(rung.entries.values()).index(rung.entries[trial]) <= len(rung) // 3,
+            "would_lead",
+            lambda rung, key: sum(other < key for other, _, _ in rung.entries.values()) <= (len(rung.entries) + 1) // 3,
             "stop",
         ),
     ],

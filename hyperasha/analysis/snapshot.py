@@ -1,17 +1,26 @@
 """A search at one moment, as frozen records."""
 
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from brackets import Status, Verdict
 from brackets.checks import whole
 from brackets.ladder import quota
 from brackets.race import paired_gaps
-from brackets.runs import PASSING
+from brackets.trials import PASSING
 from hyperasha.analysis.intervals import interval
-from hyperasha.records import Estimate, FailureKind, Finalist, RungRow, TrialRecord, completed_scores
-from hyperasha.state.history import History
-from hyperasha.tuning.retraining import losses, ranking_so_far
+from hyperasha.records import Estimate, FailureKind, Finalist, Phase, RungRow, TrialRecord, completed_scores
+from hyperasha.state import ranking
+from hyperasha.state.runs import Retraining, Run
+from hyperasha.state.search_state import SearchState
+from hyperasha.storage import checkpoints, migration
+from hyperasha.storage.codec import detached
 
 
 class Snapshot:
@@ -22,7 +31,7 @@ class Snapshot:
     best : TrialRecord or None
         The winner. None until some trial has a score.
     trials : list of TrialRecord
-        One record a sampled configuration, in the order started.
+        One record per sampled configuration, in the order started.
     runs : list of TrialRecord
         Every training run by id: the trials, and all retraining and test runs.
     sessions : list of (float, dict)
@@ -43,31 +52,31 @@ class Snapshot:
         Every verdict at a rung, in order.
     """
 
-    def __init__(self, history: History) -> None:
-        self.settings: dict[str, Any] = history.codec.decode(history.header) | history.limits
-        del self.settings["event"]
-        self.mode: str = self.settings["mode"]
-        self.sign = history.sign  # a score times this is lower when better
-        self.max_resource: float = self.settings["max_resource"]
-        self.seed: int = self.settings["seed"]
-        self.directory = history.directory
-        self.used = history.used
-        self.elapsed = history.time
-        self.ladders = list(history.ladders)
-        self.judgments = list(history.judgments)
-        self.sessions = list(history.sessions)
-        records = self.runs = [history.record(entry) for entry in history.entries]
-        self.trials = [records[entry.id] for entry in history.trials]
-        self.finalists, self.tied = _finalists(history, records)
-        self.estimate: Estimate | None = None
-        if self.finalists:
-            self.estimate = interval(completed_scores(self.finalists[0].tests))
-        first = [finalist.id for finalist in self.finalists]
-        if history.titleholder is not None and not first:
-            first = [history.titleholder] if history.limits.get("retrain") else []
-        order = dict.fromkeys(first + [entry.id for entry in history.ranked(history.trials)])
-        self._ranked = [records[trial] for trial in order]
+    def __init__(self, state: SearchState, now: float | None = None) -> None:
+        ledger = state.ledger
+        self.settings: dict[str, Any] = state.codec.decode(msgspec.structs.asdict(state.definition))
+        self.settings |= asdict(ledger.limits)
+        self.mode: str = state.definition.mode
+        self.sign = state.sign  # a score times this is lower when better
+        self.max_resource: float = state.definition.max_resource
+        self.seed: int = state.definition.seed
+        self.directory = state.directory
+        self.used = ledger.used
+        self.elapsed = max(ledger.time, now or 0)
+        self.ladders = list(state.ladders)
+        self.judgments = list(state.judgments)
+        self.sessions = [(time, asdict(limits)) for time, limits in state.sessions]
+        lister = _checkpoint_lister(state)
+        records = self.runs = [record_of(state, run, self.elapsed, lister) for run in state.runs]
+        self.trials = [records[run.id] for run in state.trials]
+        self._ranked = [records[trial] for trial in ranking.shortlist(state)]
         self.best: TrialRecord | None = self._ranked[0] if self._ranked else None
+        self.finalists: list[Finalist] = []
+        self.tied: list[Finalist] = []
+        self.estimate: Estimate | None = None
+        if state.retraining:
+            self.finalists, self.tied = _finalists(state.retraining, self._ranked, records)
+            self.estimate = interval(completed_scores(self.finalists[0].tests))
 
     def shortlist(self, k: int = 5) -> list[TrialRecord]:
         """The best `k` trials: finalists first, then by resource reached, then by score."""
@@ -80,12 +89,14 @@ class Snapshot:
 
     def rungs(self) -> list[RungRow]:
         """Each bracket's rung table, from its grace period to `max_resource`."""
-        tables: dict[tuple[int, float], list[float]] = {}
+        tables: dict[tuple[int, float], list[tuple[float, float]]] = {}
         verdicts: dict[tuple[int, float], Counter[Verdict | Status]] = {}
         for trial in self.trials:
             for judgment in trial.rungs:
                 bracket = trial.bracket or 0
-                tables.setdefault((self.ladders[bracket].group, judgment.rung), []).append(self.sign * judgment.score)
+                tables.setdefault((self.ladders[bracket].group, judgment.rung), []).append(
+                    (judgment.key, judgment.score)
+                )
                 held_back = judgment.verdict is Verdict.UNAFFORDABLE
                 verdicts.setdefault((bracket, judgment.rung), Counter())[
                     trial.status if held_back else judgment.verdict
@@ -96,26 +107,63 @@ class Snapshot:
                 counts = verdicts.get((bracket, level), Counter())
                 table = sorted(tables.get((ladder.group, level), []))
                 judged = table and level != ladder.rungs[-1]
-                cutoff = self.sign * table[max(1, quota(len(table), ladder.eta)) - 1] if judged else None
+                cutoff = table[max(1, quota(len(table), ladder.eta)) - 1][1] if judged else None
                 promoted = sum(counts[verdict] for verdict in (*PASSING, Verdict.EXEMPT))
                 paused, stopped = counts[Verdict.PAUSED], counts[Verdict.STOPPED]
                 rows.append(RungRow(bracket, level, counts.total(), cutoff, promoted, paused, stopped))
         return rows
 
 
-def _finalists(history: History, records: list[TrialRecord]) -> tuple[list[Finalist], list[Finalist]]:
+Lister = Callable[[int], list[tuple[float, Path]]]
+
+
+def _checkpoint_lister(state: SearchState) -> Lister | None:
+    if state.directory is None:
+        return None
+    return partial(migration.unindexed_checkpoints if state.format == 1 else checkpoints.listed, state.directory)
+
+
+def record_of(state: SearchState, run: Run, now: float, lister: Lister | None = None) -> TrialRecord:
+    """A copy of a run that later reports don't change."""
+    model_runs: tuple[int, ...] = ()
+    if run.id in state.shortlisted:
+        retrained = [other.id for other in state.further_runs.get(run.id, ()) if other.status is Status.COMPLETED]
+        model_runs = (run.id, *retrained) if run.status is Status.COMPLETED else (*retrained, run.id)
+    return TrialRecord(
+        run.id,
+        detached(run.config),
+        run.seed,
+        run.bracket if run.phase is Phase.SEARCH else None,
+        run.status,
+        run.resource,
+        ranking.score_of(state, run),
+        run.failure,
+        run.phase,
+        tuple(run.resources),
+        tuple(run.values),
+        {run.resources[place]: values for place, values in run.samples.items()} if run.samples else {},
+        dict(run.metrics),
+        tuple(run.judgments.values()),
+        tuple(zip(run.times[::2], [*run.times[1::2], now], strict=False)),
+        run.used_before,
+        run.used_after,
+        run.durations[:],
+        model_runs,
+        lister,
+    )
+
+
+def _finalists(
+    retraining: Retraining, ranked: list[TrialRecord], records: list[TrialRecord]
+) -> tuple[list[Finalist], list[Finalist]]:
     """The finalists in rank order, and those of them that are tied with the first."""
-    finals = history.finals
-    if finals is None or not finals.runs:
-        return [], []
-    table = dict(zip(finals.runs, losses(finals, history.sign), strict=True))
-    order = finals.ranking or ranking_so_far(finals, history.sign)
-    finalists, tied = [], []
-    for trial in order:
-        runs = tuple(records[run.id] for run in finals.runs[trial])
-        tests = tuple(records[run.id] for run in finals.tests if trial == order[0])
-        finalists.append(Finalist(records[trial], runs, tests, interval(completed_scores(runs))))
-        gap = interval(paired_gaps(table[trial], table[order[0]]))
-        if trial != order[0] and gap and gap.low <= 0 and finalists[-1].failed <= finalists[0].failed:
+    finalists: list[Finalist] = []
+    tied, winner = [], ranked[0]
+    for trial in ranked[: len(retraining.runs)]:
+        runs = tuple(records[run.id] for run in retraining.runs[trial.id])
+        tests = tuple(records[run.id] for run in retraining.tests[trial.id] if trial is winner)
+        finalists.append(Finalist(trial, runs, tests, interval(completed_scores(runs))))
+        gap = interval(paired_gaps(retraining.losses(trial.id), retraining.losses(winner.id)))
+        if trial is not winner and gap and gap.low <= 0 and finalists[-1].failed <= finalists[0].failed:
             tied.append(finalists[-1])
     return finalists, tied

@@ -11,7 +11,7 @@ from typing import Any
 from brackets import Retrain
 from hyperasha.analysis import export
 from hyperasha.analysis.text import config_text, number
-from hyperasha.api import load, new_folder_name
+from hyperasha.api import load
 from hyperasha.cli import stored, tables
 from hyperasha.cli.console import note, show, show_json, stdout_reserved, winner
 from hyperasha.cli.functions import Function
@@ -22,6 +22,7 @@ from hyperasha.execution.driver import Runner
 from hyperasha.result import Result
 from hyperasha.state.definition import differences
 from hyperasha.storage import journal
+from hyperasha.storage.paths import new_folder_name
 from hyperasha.trial import Trial
 from hyperasha.tuning.tuner import Tuner
 

@@ -1,7 +1,6 @@
 """Call the objective for one task: its reports, its checkpoints and its ending. All pools use this."""
 
 import contextlib
-import errno
 import pickle
 import threading
 import time
@@ -10,10 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from brackets import Decision
-from brackets.values import plain
+from brackets.ladder import reached
+from hyperasha.execution.contract import Contract
 from hyperasha.execution.pool import Crashed, Ended, Failed, Fatal, Fault, Interrupted, Message, Saved, Started, Task
 from hyperasha.storage import checkpoints
-from hyperasha.trial import InvalidConfig, Objective, Report, Save, StopTrial, Trial
+from hyperasha.trial import InvalidConfig, Objective, Report, Save, StopTrial, Trial, UsageError, returned_score
 
 # A running trial saves once this many seconds have passed, and fifty times what its last save took.
 SAVE_INTERVAL = 30.0
@@ -39,25 +39,39 @@ def execute(
     passing: tuple[type[BaseException], ...] = (),
 ) -> Ended | Crashed | Fatal:
     """Run a task and return its last message. Only exceptions in `passing` get out."""
-    run = _Run(task, directory, send)
+    call = _Call(task, directory, send)
+    ended: Ended | Crashed | Fatal
     try:
-        return run.call(objective)
+        ended = call.run(objective)
     except passing:
         raise
-    except Interrupted as error:
-        return Crashed(str(error), blameless=True)
-    except checkpoints.DiskFull as error:
-        return Fatal(OSError(str(error)))
     except BaseException as error:
-        if isinstance(error, OSError) and error.errno == errno.ENOSPC and checkpoints.disk_is_full(directory):
-            return Fatal(OSError(errno.ENOSPC, error.strerror, str(directory)))  # a print, say: not its fault
-        if not isinstance(error, StopTrial | Failed):
-            with contextlib.suppress(OSError, ValueError):  # the log may be full or closed
-                traceback.print_exc()
-        # Once the trial has its verdict, an error in the objective's clean-up changes nothing.
-        return Ended() if run.over else Ended(fault=_fault(error))
+        ended = _ending_for(call.fatal or error, call, directory)
     finally:
-        run.over = True
+        call.over = True
+    # The objective may have swallowed it.
+    return _ending_for(call.fatal, call, directory) if call.fatal else ended
+
+
+def _ending_for(error: BaseException, call: "_Call", directory: Path) -> Ended | Crashed | Fatal:
+    if isinstance(error, UsageError):
+        return Fatal(error)
+    if isinstance(error, checkpoints.DiskFull):
+        return Fatal(OSError(str(error)))
+    if isinstance(error, Interrupted):
+        return Crashed(str(error), blameless=True)
+    if isinstance(error, StopTrial):
+        return Ended()
+    if not isinstance(error, Failed):
+        with contextlib.suppress(OSError, ValueError):  # the log may be full or closed
+            traceback.print_exception(error)
+    if call.halted:  # once the trial has its verdict, an error in the objective's clean-up changes nothing
+        return Ended()
+    fault = _fault(error)
+    # The objective's own write may have failed, such as a print or an export. That is not the trial's fault.
+    if fault.kind == "error" and (checkpoints.says_no_room(error) or checkpoints.disk_is_full(directory)):
+        return Fatal(OSError(f"no room on the disk for trial {call.trial}: {fault.message}"))
+    return Ended(fault=fault)
 
 
 def _fault(error: BaseException) -> Fault:
@@ -76,55 +90,86 @@ def _fault(error: BaseException) -> Fault:
     return fault
 
 
-class _Run:
+class _Call:
+    """One call of the objective."""
+
     def __init__(self, task: Task, directory: Path, send: Callable[[Message], Decision]) -> None:
-        self.over = False
+        self.trial = task.trial
+        self.over = False  # further reports only raise `StopTrial`
+        self.halted = False  # the search has paused or stopped the trial
+        self.fatal: BaseException | None = None  # what `report` raised to end the whole search
         self._task, self._directory, self._send = task, directory, send
         self._one_at_a_time = threading.Lock()  # training libraries call back from threads
+        self._contract: Contract
         self._reached: float = 0
         self._resumed: Path | None = None
         self._saved: Path | None = None
         self._unsaved: Save | None = None  # given with the report at _reached, and not yet called
         self._saved_at, self._save_took = time.monotonic(), 0.0
 
-    def call(self, objective: Objective) -> Ended:
+    def run(self, objective: Objective) -> Ended:
         task = self._task
         if checkpoints.exist(self._directory, task.trial):
             self._reached, self._resumed = checkpoints.latest(self._directory, task.trial, task.start) or (0, None)
             self._saved = self._resumed
-            # A checkpoint beyond task.start belongs to a report that never reached the journal.
-            self._prune()
+            self._prune()  # a checkpoint beyond task.start belongs to a report that never reached the journal
         self._send(Started())
         config = pickle.loads(task.config)
         trial = Trial(config, task.seed, task.trial, self._reached, self._resumed, task.rungs, self._report)
+        self._contract = Contract(trial, self._resumed, task.may_restart)
         try:
             returned = objective(trial)
-            if not self.over:
-                self._save_after_return()
-        finally:
-            if self._saved != self._resumed:
-                self._resumed = None
-                self._prune()
-        try:
-            return Ended(plain(returned))
-        except TypeError:  # a model, say: not a score
-            return Ended()
+        except StopTrial:
+            returned = None
+        except SystemExit as exit:  # a script's main() may end that way after its training
+            if exit.code or not self._is_fully_trained:
+                raise
+            returned = None
+        value = None
+        if not self.halted:
+            self._contract.check_loaded()
+            value = returned_score(returned, [value for _, value in trial.curve])
+            self._save_after_return()
+        if self._saved != self._resumed:
+            self._resumed = None
+            self._prune()
+        return Ended(value)
+
+    @property
+    def _is_fully_trained(self) -> bool:
+        return reached(self._reached, self._task.rungs[-1])
 
     def _report(self, report: Report, save: Save | None) -> None:
         with self._one_at_a_time:
             if self.over:
                 raise StopTrial
-            if report.resource > self._reached:
-                self._reached, self._unsaved = report.resource, save
-            # The last report completes the trial for good, so its weights go to disk first.
-            early = self._write() if report.resource >= self._task.rungs[-1] else None
-            decision = self._send(report)
-            due = decision is Decision.CONTINUE and self._save_is_due()
-            if early or due or decision in (Decision.PAUSE, Decision.COMPLETE):
-                self._replace(early or self._write())
-            if decision is not Decision.CONTINUE:
+            try:
+                self._contract.check_report(report.resource)
+                self._pass_on(report, save)
+            except (UsageError, checkpoints.DiskFull) as error:
+                self.over, self.fatal = True, error
+                raise
+
+    def _pass_on(self, report: Report, save: Save | None) -> None:
+        if not reached(self._reached, report.resource):
+            if self._is_fully_trained:  # a loop that has no end of its own
                 self.over = True
-                raise StopTrial(decision)
+                raise StopTrial(Decision.COMPLETE)
+            self._reached, self._unsaved = report.resource, save
+        elif save and self._reached and reached(report.resource, self._reached):
+            self._unsaved = save  # it replaces the report before it
+        if self._is_fully_trained:
+            # The weights go to disk before the report is recorded, so that a completed trial always has them. The
+            # checkpoint before stays until the objective returns: if the code after the loop is interrupted, the
+            # trial goes on from there.
+            self._saved = self._write() or self._saved
+        decision = self._send(report)
+        self.over = decision is not Decision.CONTINUE
+        if decision is Decision.PAUSE or (not self.over and self._save_is_due()):
+            self._replace(self._write())
+        if self.over:
+            self.halted = True
+            raise StopTrial(decision)
 
     def _save_is_due(self) -> bool:
         return time.monotonic() - self._saved_at >= max(SAVE_INTERVAL, _SAVE_SPACING * self._save_took)
@@ -141,7 +186,7 @@ class _Run:
         if save is None:
             return None
         began = time.monotonic()
-        path = checkpoints.write(self._directory, self._task.trial, self._reached, save)
+        path = checkpoints.write(self._directory, self.trial, self._reached, save)
         self._send(Saved(self._reached))  # on a cluster this ships it, which is part of a save's cost
         self._saved_at = time.monotonic()
         self._save_took = self._saved_at - began
@@ -154,4 +199,4 @@ class _Run:
 
     def _prune(self) -> None:
         # The objective may still read from the checkpoint that it was given.
-        checkpoints.prune(self._directory, self._task.trial, keep=(self._resumed, self._saved))
+        checkpoints.prune(self._directory, self.trial, keep=(self._resumed, self._saved))

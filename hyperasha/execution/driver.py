@@ -5,23 +5,28 @@ import math
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from brackets import Decision
 from brackets.checks import positive, whole
+from brackets.ladder import REACH, reached
+from brackets.values import is_finite
+from hyperasha.execution.contract import replaced_after_judging
 from hyperasha.execution.local.pool import LocalPool
 from hyperasha.execution.pool import Crashed, Ended, Fatal, Message, Pool, Session, Started, Task
 from hyperasha.execution.progress import Display, choose_display
 from hyperasha.records import Job
 from hyperasha.result import Result
 from hyperasha.storage import checkpoints, logs
-from hyperasha.trial import Objective, Report
+from hyperasha.trial import Objective, Report, UsageError
 from hyperasha.tuning.tuner import Tuner
 
 _TICK = 0.25  # seconds between looks at the display
-_PAUSED_KEPT = 80  # checkpoints of paused trials that are kept, beyond two a worker
+_SWEEP_BATCH = 16
+_FREE_INTERRUPTIONS = 5  # in a row, with no new report; after that the trial itself may be what causes them
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,8 @@ class _Running:
     job: Job
     decided: bool = False  # the tuner has ended this job, and its worker is saving or cleaning up
     successor: Job | None = None  # the same trial, promoted before its checkpoint was written
+    latest: Report | None = None  # this job's latest report that had a value
+    misled_a_rung: bool = False  # it has replaced a value that a rung had judged
 
 
 class _Driver:
@@ -115,25 +122,30 @@ class _Driver:
         self._running: dict[int, _Running] = {}
         self._expiries: dict[int, float] = {}  # in order of starting, which is also of expiry
         self._successors: list[Job] = []
+        self._interruptions: Counter[tuple[int, float]] = Counter()  # by trial, and the resource that it had reached
         self._display_due = 0.0
         self._sweeper = _Sweeper(tuner, directory)
         self._session: Session
 
     def run(self) -> None:
         # A new search starts its workers first, so that they boot while the sampler does.
-        if self._tuner.standing().trials and self._tuner.finished:
+        if self._tuner.progress().trials and self._tuner.finished:
             return
         self._session = self._runner.pool.open(self._runner.objective, self._directory, self._handle)
         with contextlib.closing(self._session):
             self._loop()
-            workers = self._session.capacity
         interrupted = [run.successor if run.decided else run.job for run in self._running.values()]
         for job in [*filter(None, interrupted), *self._successors]:
             self._tuner.requeue(job)
-        self._sweeper.sweep(workers)
+        self._sweeper.sweep()
 
     def _loop(self) -> None:
+        before = time.monotonic()
         while (now := time.monotonic()) < self._deadline:
+            # A turn takes at most a tick. If it took longer we were suspended or busy, and the trials waited for us.
+            if (lost := now - before - _TICK) > _TICK:
+                self._expiries = {trial: expiry + lost for trial, expiry in self._expiries.items()}
+            before = now
             expiry = self._end_overdue_trials(now)
             self._fill_free_workers()
             if not self._running and (self._session.capacity or self._tuner.finished):
@@ -150,7 +162,15 @@ class _Driver:
                 self._running[job.trial].successor = job
             else:
                 self._running[job.trial] = _Running(job)
-                self._session.start(_task(job))
+                self._session.start(self._task(job))
+
+    def _task(self, job: Job) -> Task:
+        import cloudpickle
+
+        # From a checkpoint at max_resource the objective's loop would not run, and the code after it may need it to.
+        start = min(job.reached, self._tuner.max_resource * REACH**2)
+        config = cloudpickle.dumps(dict(job.config))
+        return Task(job.trial, config, job.seed, start, tuple(job.rungs), may_restart=not self._tuner.pauses)
 
     def _handle(self, trial: int, message: Message) -> Decision:
         run = self._running[trial]
@@ -164,30 +184,54 @@ class _Driver:
                     self._fail(trial, *message.fault)
                 elif not self._release(trial).decided:
                     self._tuner.done(run.job, message.value)
-                self._sweeper.note(trial, self._session.capacity, busy=self._running)
-            case Crashed(blameless=True):
-                if not self._release(trial).decided:
-                    self._tuner.requeue(run.job)
+                self._tuner.trim_paused()
+                self._sweeper.note(trial, busy=self._running)
             case Crashed():
-                if not self._release(trial).decided and not self._tuner.retry(run.job):
-                    self._tuner.fail(run.job, "crash", message.message, logs.tail(self._directory, trial))
+                if not self._release(trial).decided:
+                    self._run_again_or_fail(run, message)
             case Fatal():
-                raise message.error
+                self._give_up(run, message.error)
         return Decision.CONTINUE
 
     def _judge(self, run: _Running, report: Report) -> Decision:
         if run.decided:  # the objective swallowed an error from its own save(), and went on
             return Decision.STOP
+        tuner, latest = self._tuner, run.latest
         resource, value, resumable, metrics = report
-        decision = self._tuner.tell(run.job, resource, value, resumable=resumable, metrics=metrics or None)
+        replaces = latest is not None and reached(latest.resource, resource)
+        if latest and replaces:
+            run.misled_a_rung |= (
+                value != latest.value and reached(resource, run.job.reached) and tuner.was_judged(run.job)
+            )
+        elif latest and run.misled_a_rung:
+            self._give_up(run, replaced_after_judging(run.job.trial, latest.resource))
+        if is_finite(value):
+            run.latest = report
+        # A trial completes only when its objective returns, since the code after its loop may yet fail.
+        judge = not replaces and not reached(resource, tuner.max_resource)
+        decision = tuner.tell(run.job, resource, value, resumable=resumable, metrics=metrics or None, _judge=judge)
         if self._runner.pool.in_process:  # the loop gets no turn while the objective runs
             now = time.monotonic()
             self._show(now)
-            if now >= self._deadline and decision is Decision.CONTINUE:
-                self._tuner.requeue(run.job)
+            if now >= self._deadline and decision is Decision.CONTINUE and judge:
+                tuner.requeue(run.job)
                 decision = Decision.PAUSE
         run.decided = decision is not Decision.CONTINUE
         return decision
+
+    def _run_again_or_fail(self, run: _Running, crash: Crashed) -> None:
+        job = run.job
+        place = job.trial, max(job.reached, run.latest.resource if run.latest else 0)
+        self._interruptions[place] += crash.blameless
+        if crash.blameless and self._interruptions[place] <= _FREE_INTERRUPTIONS:
+            self._tuner.requeue(job)
+        elif not self._tuner.retry(job):
+            self._tuner.fail(job, "crash", crash.message, logs.tail(self._directory, job.trial))
+
+    def _give_up(self, run: _Running, error: Exception) -> None:
+        if isinstance(error, UsageError):
+            self._tuner.note_misuse(run.job, error.spoils_reports)
+        raise error
 
     def _release(self, trial: int) -> _Running:
         self._expiries.pop(trial, None)
@@ -219,37 +263,24 @@ class _Driver:
             self._display.update()
 
 
-def _task(job: Job) -> Task:
-    import cloudpickle
-
-    return Task(job.trial, cloudpickle.dumps(dict(job.config)), job.seed, job.reached, tuple(job.rungs))
-
-
 class _Sweeper:
-    """Deletes the checkpoints that the tuner no longer wants.
-
-    It works in batches, since asking is O(trials), and goes by counts and not by the clock, since
-    the tuner stops the paused trials that it gives up: one worker must give one history.
-    """
+    """Deletes the checkpoints that the tuner no longer wants, in batches, since each sweep ranks all that are kept."""
 
     def __init__(self, tuner: Tuner, directory: Path) -> None:
         self._tuner, self._directory = tuner, directory
-        self._stored = checkpoints.trials(directory)
+        self._saved = checkpoints.trials(directory)
         self._threshold = 0
 
-    def note(self, trial: int, workers: int, busy: Collection[int]) -> None:
+    def note(self, trial: int, busy: Collection[int]) -> None:
         """Take note of a trial that has left its worker."""
-        if not checkpoints.exist(self._directory, trial):
-            return
-        self._stored.add(trial)
-        if len(self._stored) >= self._threshold:
-            self.sweep(workers, busy)
-            self._threshold = len(self._stored) + min(max(16, trial // 100), 256)
+        if checkpoints.exist(self._directory, trial):
+            self._saved.add(trial)
+            if len(self._saved) >= self._threshold:
+                self.sweep(busy)
 
-    def sweep(self, workers: int, busy: Collection[int] = ()) -> None:
-        self._stored = checkpoints.trials(self._directory)
-        if self._stored:
-            wanted = self._tuner.keep(_PAUSED_KEPT + 2 * workers).union(busy)
-            for trial in self._stored - wanted:
-                checkpoints.prune(self._directory, trial)
-            self._stored &= wanted
+    def sweep(self, busy: Collection[int] = ()) -> None:
+        self._saved = checkpoints.trials(self._directory)
+        for trial in self._tuner.unwanted(self._saved).difference(busy):
+            checkpoints.prune(self._directory, trial)
+            self._saved.remove(trial)
+        self._threshold = len(self._saved) + max(_SWEEP_BATCH, len(self._saved) // 10)

@@ -21,6 +21,7 @@ class Task(NamedTuple):
     seed: int
     start: float
     rungs: tuple[float, ...]
+    may_restart: bool = False  # the search never pauses, so the objective need not know how to resume
 
 
 class Started(NamedTuple):
@@ -65,7 +66,7 @@ class Crashed(NamedTuple):
 
 
 class Fatal(NamedTuple):
-    """No trial can run: the driver raises `error`, a built-in exception."""
+    """No trial can run: the driver raises `error`, a built-in exception or a `UsageError`."""
 
     error: Exception
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from brackets import Status
 from hyperasha.analysis.text import config_text, number
-from hyperasha.records import Standing
+from hyperasha.records import Progress
 from hyperasha.tuning.tuner import Tuner
 
 if TYPE_CHECKING:
@@ -27,39 +27,39 @@ class Display:
 
     def __init__(self, tuner: Tuner) -> None:
         self._tuner, self._timeout = tuner, tuner.timeout or math.inf
-        self._began, self._done_before = tuner.elapsed, _fraction(tuner.standing())
+        self._began, self._done_before = tuner.elapsed, _fraction(tuner.progress())
         self._due = 0.0
         self._closed = False
 
     def update(self) -> None:
-        """Show the present standing, if it is time to."""
+        """Show the present progress, if it is time to."""
 
     def close(self) -> None:
-        """Show the final standing."""
+        """Show the final progress."""
         self._closed = True
 
     def interrupted(self) -> None:
-        """Show the standing, and say how to go on."""
+        """Show the progress, and say how to go on."""
         if type(self) is Display:
-            self._print_standing()
+            self._print_progress()
         self.close()
         if self._tuner.directory is not None:
             _print(f"Interrupted. The same search goes on with directory={str(self._tuner.directory)!r}.")
 
-    def _print_standing(self, final: bool = True) -> None:
-        standing = self._tuner.standing()
-        _print(f"hyperasha: {self._headline(standing, final)} | {_counts(standing)} | {_leader(standing)}")
+    def _print_progress(self, final: bool = True) -> None:
+        progress = self._tuner.progress()
+        _print(f"hyperasha: {self._headline(progress, final)} | {_counts(progress)} | {_leader(progress)}")
 
-    def _headline(self, standing: Standing, final: bool) -> str:
-        used = number(standing.used) + (f" of {number(standing.budget)}" if standing.budget else "")
+    def _headline(self, progress: Progress, final: bool) -> str:
+        used = number(progress.used) + (f" of {number(progress.budget)}" if progress.budget else "")
         parts = [f"resource {used}", f"{_clock(self._tuner.elapsed)} elapsed"]
         if not final:
-            left = self._time_left(standing)
-            parts = [standing.phase, *parts, *([f"about {_clock(left)} left"] if left < math.inf else [])]
+            left = self._time_left(progress)
+            parts = [progress.phase, *parts, *([f"about {_clock(left)} left"] if left < math.inf else [])]
         return ", ".join(parts)
 
-    def _time_left(self, standing: Standing) -> float:
-        elapsed, done = self._tuner.elapsed, _fraction(standing)
+    def _time_left(self, progress: Progress) -> float:
+        elapsed, done = self._tuner.elapsed, _fraction(progress)
         left = self._timeout - elapsed
         if self._done_before < done < 1:
             left = min(left, (elapsed - self._began) * (1 - done) / (done - self._done_before))
@@ -73,11 +73,11 @@ class PlainDisplay(Display):
         running_for = self._tuner.elapsed - self._began
         if running_for >= max(self._due, _FIRST_LINE):
             self._due = running_for + min(running_for, _LONGEST_GAP)
-            self._print_standing(final=False)
+            self._print_progress(final=False)
 
     def close(self) -> None:
         if not self._closed:
-            self._print_standing()
+            self._print_progress()
             if self._tuner.directory is not None:
                 _print(f"hyperasha: run folder {str(self._tuner.directory)!r}")
         super().close()
@@ -117,17 +117,17 @@ class LiveDisplay(Display):
         from rich.table import Table
         from rich.text import Text
 
-        standing = self._tuner.standing()
-        done = 1 if self._tuner.finished else max(_fraction(standing), self._tuner.elapsed / self._timeout)
+        progress = self._tuner.progress()
+        done = 1 if self._tuner.finished else max(_fraction(progress), self._tuner.elapsed / self._timeout)
         top = Table.grid(padding=(0, 1))
-        top.add_row(ProgressBar(1, done, width=20), Text(self._headline(standing, final)))
+        top.add_row(ProgressBar(1, done, width=20), Text(self._headline(progress, final)))
         table = Table(box=None, header_style="dim", pad_edge=False)
         for name in "bracket", "grace period", "trials", "running", "resource":
             table.add_column(name, justify="right")
-        for index, bracket in enumerate(standing.brackets):
+        for index, bracket in enumerate(progress.brackets):
             cells = index, bracket.grace_period, bracket.trials, bracket.running, bracket.used
             table.add_row(*map(number, cells))
-        lines = [Text(_counts(standing)), Text(_leader(standing), "bold")]
+        lines = [Text(_counts(progress)), Text(_leader(progress), "bold")]
         if self._tuner.directory is not None:
             lines.append(Text(f"run folder {str(self._tuner.directory)!r}", "dim"))
         return Group(top, table, *lines)
@@ -143,13 +143,12 @@ def choose_display(tuner: Tuner, progress: bool, live: bool) -> Display:
 
 
 def _say_if_resumed(tuner: Tuner) -> None:
-    """A changed objective can't be detected, so an old result must not pass for a new one."""
-    standing = tuner.standing()
-    if not standing.trials or not standing.brackets or tuner.directory is None:
+    progress = tuner.progress()
+    if not progress.trials or not progress.brackets or tuner.directory is None:
         return
-    search = f"the search of {standing.trials:,} trials in {str(tuner.directory)!r}"
+    search = f"the search of {progress.trials:,} trials in {str(tuner.directory)!r}"
     if tuner.finished:
-        advice = "Raise a limit to go on, or use a new directory if the objective has changed."
+        advice = "Raise a limit to go on, or use a new directory to search again."
         _print(f"hyperasha: {search} has already ended, so nothing is trained. {advice}")
     else:
         _print(f"hyperasha: resuming {search}")
@@ -160,24 +159,24 @@ def _print(line: str) -> None:
         print(line, file=sys.stderr, flush=True)
 
 
-def _fraction(standing: Standing) -> float:
+def _fraction(progress: Progress) -> float:
     """How far the search is towards the nearer of its limits in resource and in trials."""
-    ended = standing.trials - standing.statuses.get(Status.RUNNING, 0)
-    return max(standing.used / (standing.budget or math.inf), ended / (standing.n_trials or math.inf))
+    ended = progress.trials - progress.statuses.get(Status.RUNNING, 0)
+    return max(progress.used / (progress.budget or math.inf), ended / (progress.n_trials or math.inf))
 
 
-def _counts(standing: Standing) -> str:
-    total = f"{standing.trials:,}" + (f" of {standing.n_trials:,}" if standing.n_trials else "")
-    counts = ", ".join(f"{count:,} {status}" for status, count in standing.statuses.items() if count)
+def _counts(progress: Progress) -> str:
+    total = f"{progress.trials:,}" + (f" of {progress.n_trials:,}" if progress.n_trials else "")
+    counts = ", ".join(f"{count:,} {status}" for status, count in progress.statuses.items() if count)
     return f"trials {total}" + (f" ({counts})" if counts else "")
 
 
-def _leader(standing: Standing) -> str:
-    leader = standing.leader
+def _leader(progress: Progress) -> str:
+    leader = progress.leader
     if leader is None or leader.score is None:
         return "no leader yet"
-    standing_at = f"score {number(leader.score)} at {number(leader.resource)}"
-    return f"leader: trial {leader.id}, {standing_at}, {config_text(leader.config)}"
+    place = f"score {number(leader.score)} at {number(leader.resource)}"
+    return f"leader: trial {leader.id}, {place}, {config_text(leader.config)}"
 
 
 def _clock(seconds: float) -> str:

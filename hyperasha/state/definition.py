@@ -1,42 +1,18 @@
-"""The settings that define a search, as the journal's first event holds them, and what a resume may change."""
+"""What defines a search, as the journal's first event holds it, and what a resume may change."""
 
-import math
-from dataclasses import asdict, dataclass, fields
+from dataclasses import fields
 from typing import Any
 
-from brackets import Retrain, Schedule
+from brackets import Schedule
 from brackets.checks import one_of, positive, whole
 from brackets.scores import Custom, Score
 from hyperasha.space import Config, Space
 from hyperasha.space.parameters import Choice
 from hyperasha.storage.codec import Codec, name_of
-from hyperasha.storage.journal import Event
+from hyperasha.storage.events import Code
+from hyperasha.storage.fingerprints import changed, fingerprint
 
-
-@dataclass(frozen=True)
-class Limits:
-    """What ends a search. Unlike its other settings, these may change when it is resumed."""
-
-    budget: float | None = None
-    n_trials: int | None = None
-    timeout: float | None = None
-    retrain: Retrain | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("budget", "timeout"):
-            if getattr(self, name) is not None:
-                object.__setattr__(self, name, positive(name, getattr(self, name)))
-        if self.n_trials is not None:
-            object.__setattr__(self, "n_trials", whole("n_trials", self.n_trials, 1))
-        if not isinstance(self.retrain, Retrain | None):
-            raise TypeError(f"retrain must be a Retrain(...) or None, got {self.retrain!r}")
-
-    def extend(self, earlier: Event) -> bool:
-        """Whether these ask for more than an earlier session's limits did."""
-        now = asdict(self)
-        if self.retrain and now["retrain"] != earlier["retrain"]:
-            return True
-        return any((now[key] or math.inf) > (earlier[key] or math.inf) for key in ("budget", "n_trials", "timeout"))
+OBJECTIVE = "the objective"
 
 
 def codec_for(space: Space, configs: list[Config]) -> Codec:
@@ -47,8 +23,8 @@ def codec_for(space: Space, configs: list[Config]) -> Codec:
 
 def definition(
     space: Space, mode: str, max_resource: float, schedule: Schedule, score: Score, seed: int | None, codec: Codec
-) -> Event:
-    """Check the settings that a resume may not change, and give them as JSON data."""
+) -> dict[str, Any]:
+    """Check the settings that define a search, and give them as JSON data."""
     mode, max_resource = one_of("mode", mode, ["min", "max"]), positive("max_resource", max_resource)
     if not isinstance(schedule, Schedule):
         raise TypeError(f"schedule must be a Schedule(...), got {schedule!r}")
@@ -67,6 +43,46 @@ def definition(
         if isinstance(score, Custom)
         else {"name": type(score).__name__, **codec.encode(vars(score))},
     }
+
+
+def code_of(objective: object, space: Space, schedule: Schedule, score: Score) -> Code:
+    """The digests of all of the user's code that a search's scores depend on."""
+    subjects = {
+        OBJECTIVE: objective,
+        "the score function": score.function if isinstance(score, Custom) else None,
+        "the constraint": space.constraint,
+        **{f"the rule of bracket {i}": bracket.when for i, bracket in enumerate(schedule.listed)},
+    }
+    for name, param in space.params.items():
+        for place, option in enumerate(param.options if isinstance(param, Choice) else ()):
+            if Codec([option]).object_count:  # the definition holds any other option in full
+                subjects[f"option {place} of {name!r}"] = option
+    return {subject: fingerprint(value) for subject, value in subjects.items() if value is not None}
+
+
+def code_changes(recorded: Code, given: Code) -> list[str]:
+    """Where the given code departs from the recorded, each as a phrase."""
+    parts = {subject: changed(recorded[subject], own) for subject, own in given.items() if subject in recorded}
+    return [f"{subject} has changed ({', '.join(names[:5])})" for subject, names in parts.items() if names]
+
+
+def refusals(recorded: dict[str, Any], given: dict[str, Any], names_matter: bool) -> list[str]:
+    """The changes of definition that a resume may not make, each as a phrase.
+
+    Functions and classes are compared by content. Their names matter only in a folder that has no digests.
+    """
+
+    def comparable(data: Any) -> Any:
+        if isinstance(data, list):
+            return list(map(comparable, data))
+        if not isinstance(data, dict):
+            return data
+        if not names_matter and ("$object" in data or data.get("name") == "function"):
+            return {key: value for key, value in data.items() if key not in ("$object", "function")}
+        return {key: comparable(value) for key, value in data.items()}
+
+    given = given | {"schedule": given["schedule"] | {"ties": recorded["schedule"].get("ties")}}
+    return differences(comparable({key: recorded[key] for key in given}), comparable(given))
 
 
 def differences(recorded: Any, given: Any, path: str = "") -> list[str]:

@@ -1,5 +1,6 @@
 """Configuration values as JSON and back, with their exact types and without storing any code."""
 
+import json
 import math
 import re
 from collections.abc import Iterable
@@ -31,6 +32,13 @@ class Codec:
         for value in values:
             self.encode(value)
         self._collecting = False
+        #: How many of its first objects it gives back whatever their names, since the caller compares their content.
+        self.renamable = 0
+
+    @property
+    def object_count(self) -> int:
+        """How many objects that JSON can't hold are among its values."""
+        return len(self._objects)
 
     def encode(self, value: Any) -> Any:
         """A value as plain JSON data."""
@@ -39,18 +47,20 @@ class Codec:
         kind = type(value)
         if kind is float and not math.isfinite(value):
             return {"$float": repr(value)}
+        if kind is str and valid_unicode(value) != value:
+            return {"$str": json.dumps(value)}
         if value is None or kind in (bool, int, float, str):
             return value
         if kind is list:
             return [self.encode(item) for item in value]
         if kind is tuple:
             return {"$tuple": [self.encode(item) for item in value]}
-        if kind is dict and all(type(key) is str and not key.startswith("$") for key in value):
+        if kind is dict and all(type(k) is str and not k.startswith("$") and valid_unicode(k) == k for k in value):
             return {key: self.encode(item) for key, item in value.items()}
         if kind is dict:
             return {"$dict": [self.encode(list(pair)) for pair in value.items()]}
         if isinstance(value, PurePath):
-            return {"$path": str(value)}
+            return {"$path": self.encode(str(value))}
         if isinstance(value, Opaque):
             return {"$object": value.name, "index": value.index}
         if self._collecting and id(value) not in self._indices:
@@ -67,25 +77,34 @@ class Codec:
         match data if next(iter(data), "").startswith("$") else None:
             case {"$float": text}:
                 return float(text)
+            case {"$str": text}:
+                return str(json.loads(text))
             case {"$tuple": items}:
                 return tuple(self.decode(items))
             case {"$dict": pairs}:
                 return dict(self.decode(pairs))
             case {"$path": text}:
-                return Path(text)
+                return Path(self.decode(text))
             case {"$object": name, "index": index}:
-                known = index is not None and index < len(self._objects) and name_of(self._objects[index]) == name
-                return self._objects[index] if known else Opaque(name, index)
+                known = index is not None and index < len(self._objects)
+                if known and (index < self.renamable or name_of(self._objects[index]) == name):
+                    return self._objects[index]
+                return Opaque(name, index)
         return {key: self.decode(item) if type(item) in (list, dict) else item for key, item in data.items()}
+
+
+def valid_unicode(text: str) -> str:
+    """Text with its lone surrogates, which stand for undecodable bytes, spelled out."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def name_of(value: Any) -> str:
     """A name for an object that stays the same from one process to the next."""
     if isinstance(name := getattr(value, "__name__", None), str):
-        return name
+        return valid_unicode(name)
     if isinstance(value, set | frozenset):
         return "{" + ", ".join(sorted(map(name_of, value)))[:200] + "}"
-    return " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())[:200]
+    return valid_unicode(" ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)).split())[:200])
 
 
 def detached(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The journal file: one JSON event a line, each with a checksum, only ever appended to."""
+"""The journal file: one JSON event per line, each with a checksum, only ever appended to."""
 
 import gc
 import json
@@ -8,22 +8,25 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import IO
 
-from hyperasha.system.files import lock
+import msgspec
 
-FILE_NAME = "journal.jsonl"
+from hyperasha.storage import paths
+from hyperasha.storage.codec import Codec
+from hyperasha.storage.events import FORMAT, Event, Reported, TrialStarted
+from hyperasha.storage.migration import Format1
+from hyperasha.system.files import lock, sync, sync_file
+
+FILE_NAME = paths.JOURNAL
 SYNC_SECONDS = 1.0
 
-Event = dict[str, Any]
-
-_SUFFIX = b',"crc":"%08x"}'
-_SUFFIX_LENGTH = len(_SUFFIX % 0)
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
-_body, _ending = itemgetter(slice(-_SUFFIX_LENGTH - 1)), itemgetter(slice(-_SUFFIX_LENGTH - 1, None))
-_NONSENSE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+_ENDING = b',"crc":"%08x"}\n'
+_ENDING_LENGTH = len(_ENDING % 0)
+_encode = msgspec.json.Encoder().encode
+# What a line with a right checksum raises, in the parser or in the state, if it makes no sense.
+_NONSENSE = (msgspec.MsgspecError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
 class JournalError(ValueError):
@@ -34,55 +37,58 @@ class FolderInUse(RuntimeError):
     """Another search is writing to this run folder."""
 
 
-def read(directory: Path, apply: Callable[[Event], None]) -> int:
-    """Feed each event to `apply`, and return the length of the file without a torn last line."""
+def read(directory: Path, codec: Codec, apply: Callable[[Event], object]) -> tuple[int, int]:
+    """Feed each event to `apply`. Return the journal's format, and its length without a torn last line."""
     path = directory / FILE_NAME
-    length = number = 0
+    format, length, parse = FORMAT, 0, None
     with path.open("rb") as file, collector_paused():
-        try:
-            while lines := file.readlines(2**16):
-                if events := _sound_events(lines):
-                    for event in events:
-                        number += 1
-                        apply(event)
-                    length += sum(map(len, lines))
-                    continue
-                for line in lines:
-                    number, text, whole = number + 1, line.rstrip(), line.endswith(b"\n")
-                    if _sound([text + b"\n"]):
-                        apply(json.loads(text))
-                    elif text:
-                        file.seek(length + len(line))
-                        # Without a newline, a writer may be adding the rest of this line right now.
-                        if whole and (file.read(4096).strip() or number == 1):
-                            raise JournalError(
-                                f"{path}, line {number}, is damaged: its checksum doesn't match. Restore the file "
-                                f"from a copy, or keep only its first {number - 1} lines to go on from there."
-                            )
-                        return length
-                    length += len(line)
-                    if not whole:
-                        return length
-        except JournalError:
-            raise
-        except _NONSENSE as error:
-            raise JournalError(f"{path}, line {number}, is not a valid event: {error!r}") from error
-    return length
+        for number, line in enumerate(file, 1):
+            whole = line.endswith(b"\n")
+            if _is_sound(line) or _is_sound(line.rstrip() + b"\n"):
+                try:
+                    if parse is None:
+                        format, parse = _parser(line, directory)
+                    event = parse(line)
+                    if type(event) is TrialStarted:
+                        event.config = dict(codec.decode(event.config))
+                    elif type(event) is Reported and event.metrics:
+                        event.metrics = dict(codec.decode(event.metrics))
+                    apply(event)
+                except JournalError:
+                    raise
+                except _NONSENSE as error:
+                    raise JournalError(f"{path}, line {number}, is not a valid event: {error!r}") from error
+            elif line.strip():
+                if whole and (file.read(4096).strip() or number == 1):
+                    raise JournalError(
+                        f"{path}, line {number}, is damaged: its checksum doesn't match. Restore the file "
+                        f"from a copy, or keep only its first {number - 1} lines to go on from there."
+                    )
+                break
+            length += len(line)
+            if not whole:  # a writer may be adding the rest of this line right now
+                break
+    return format, length
 
 
-def _sound(lines: list[bytes]) -> bool:
-    """Whether every line ends with its checksum and a newline."""
-    checksums = tuple(map(zlib.crc32, map(_body, lines)))
-    return b"".join(map(_ending, lines)) == (_SUFFIX + b"\n") * len(lines) % checksums
+def _is_sound(line: bytes) -> bool:
+    return line.endswith(_ENDING % zlib.crc32(line[:-_ENDING_LENGTH]))
 
 
-def _sound_events(lines: list[bytes]) -> list[Event]:
-    """Check and parse many lines at once, which is twice as fast. If any needs a closer look, give none."""
-    try:
-        events = json.loads(b"[%b]" % b",".join(lines)) if _sound(lines) else []
-    except _NONSENSE:
-        return []
-    return events if len(events) == len(lines) else []
+def _parser(first_line: bytes, directory: Path) -> tuple[int, Callable[[bytes], Event]]:
+    format = json.loads(first_line)["format"]
+    if format > FORMAT:
+        raise JournalError(f"{directory} has format {format}, and this hyperasha reads up to {FORMAT}: upgrade it")
+    return format, Format1().parse if format == 1 else msgspec.json.Decoder(Event).decode
+
+
+def _line(event: Event, codec: Codec) -> bytes:
+    if type(event) is TrialStarted:
+        event = msgspec.structs.replace(event, config=codec.encode(event.config))
+    elif type(event) is Reported and event.metrics:
+        event = msgspec.structs.replace(event, metrics=codec.encode(event.metrics))
+    body = _encode(event)[:-1]
+    return body + _ENDING % zlib.crc32(body)
 
 
 @contextmanager
@@ -103,13 +109,16 @@ def in_use(directory: Path) -> bool:
         return not lock(file.fileno(), shared=True)
 
 
-def _lock_for_writing(fd: int) -> bool:
-    """Try for a moment, so that somebody who only asks `in_use` can't turn a search away."""
+def _locked(path: Path) -> IO[bytes]:
+    """Open a journal as its one writer. Try for a moment, so that somebody who only asks `in_use` turns nobody away."""
     for _ in range(30):
-        if lock(fd):
-            return True
+        file = path.open("ab+", buffering=0)
+        # A migration may have put another file in its place between the opening and the lock.
+        if lock(file.fileno()) and os.path.samestat(os.fstat(file.fileno()), path.stat()):
+            return file
+        file.close()
         time.sleep(0.01)
-    return False
+    raise FolderInUse(f"another search is running in {str(path.parent)!r}; wait for it or use another directory")
 
 
 class Journal:
@@ -119,19 +128,16 @@ class Journal:
     loses it. A thread flushes to the disk each second, which bounds what a power cut can lose.
     """
 
-    def __init__(self, directory: Path) -> None:
-        self.directory = directory
+    def __init__(self, directory: Path, codec: Codec) -> None:
+        self._directory, self._codec = directory, codec
         path = directory / FILE_NAME
-        if not path.exists() and any(any((directory / name).glob("*")) for name in ("checkpoints", "logs")):
+        if not path.exists() and any(any((directory / name).glob("*")) for name in (paths.CHECKPOINTS, paths.LOGS)):
             raise ValueError(
                 f"directory {str(directory)!r} has checkpoints/ or logs/ of its own and is no run folder; "
                 "choose an empty or new folder"
             )
         directory.mkdir(parents=True, exist_ok=True)
-        self._file = path.open("ab+", buffering=0)
-        if not _lock_for_writing(self._file.fileno()):
-            self._file.close()
-            raise FolderInUse(f"another search is running in {str(directory)!r}; wait for it or use another directory")
+        self._file = _locked(path)
         self._failure: OSError | None = None
         self._dirty = False
         self._closing = threading.Event()
@@ -142,24 +148,41 @@ class Journal:
         """Make the file end with a whole line. A torn one, past `length`, moves to a file beside it."""
         self._file.seek(length)
         if torn := self._file.read():
-            with (self.directory / "journal.torn").open("ab") as kept:
+            with (self._directory / paths.TORN_LINES).open("ab") as kept:
                 kept.write(torn + b"\n")
             self._file.truncate(length)
         self._file.seek(max(0, length - 1))
         if self._file.read(1) not in (b"", b"\n"):
             self._file.write(b"\n")
 
-    def write(self, *events: Event) -> None:
-        """Append events. After one failure every later write fails, so that the file never has a gap."""
+    def migrate(self) -> None:
+        """Write the journal again in today's format. One rename swaps the two, so a kill leaves either, whole."""
+        old, new = self._directory / FILE_NAME, self._directory / paths.JOURNAL_IN_MIGRATION
+        codec = Codec()  # it knows no objects, and so passes each one's placeholder on as it is
+        try:
+            with new.open("wb") as file:
+                read(self._directory, codec, lambda event: file.write(_line(event, codec)))
+            new.chmod(old.stat().st_mode)
+            sync(new)
+            # Both stay locked until the swap is done, so that no other search gets in between.
+            with self._file:
+                self._file = _locked(new)
+                new.replace(old)
+            sync(self._directory)
+        finally:
+            new.unlink(missing_ok=True)
+
+    def write(self, event: Event) -> None:
+        """Append an event. After one failure every later write fails, so that the file never has a gap."""
         if self._failure:
             raise self._failure
-        bodies = [_encode(event).encode()[:-1] for event in events]
-        data = b"".join([body + _SUFFIX % zlib.crc32(body) + b"\n" for body in bodies])
+        data = _line(event, self._codec)
         try:
             while data:
                 data = data[self._file.write(data) :]
         except OSError as error:
-            self._failure = OSError(error.errno, f"can't write the journal: {error.strerror}", self._file.name)
+            path = str(self._directory / FILE_NAME)
+            self._failure = OSError(error.errno, f"can't write the journal: {error.strerror}", path)
             raise self._failure from None
         self._dirty = True
 
@@ -175,7 +198,7 @@ class Journal:
             if self._dirty:
                 self._dirty = False
                 try:
-                    os.fsync(self._file.fileno())
+                    sync_file(self._file.fileno())
                 except OSError as error:
                     self._failure = error
             if closing:

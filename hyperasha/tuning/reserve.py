@@ -1,109 +1,134 @@
 """How a search's limits are divided between searching and retraining."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import replace
 
-from brackets import Status
-from brackets.ladder import REACH
+from brackets import Retrain, Status
+from brackets.ladder import REACH, reached
 from brackets.race import Race
-from hyperasha.records import Phase
-from hyperasha.state.definition import Limits
-from hyperasha.state.entries import Entry, Finals
-from hyperasha.state.history import History
+from hyperasha.records import Limits, Phase
+from hyperasha.state.ranking import Leader
+from hyperasha.state.runs import Run
+from hyperasha.state.search_state import SearchState
 
 SLOWDOWN = 1.1  # how much longer a training may take on another seed
+LAST_TRIAL = 1.5  # trainings in a row: a trial that starts now, and a late promotion after it
 
 
-class Plan:
-    """Keeps back the resource and the time that the end of a search needs."""
+class Reserve:
+    """Keeps back the resource and the time that the end of a search needs. It only reads the ledger."""
 
-    def __init__(self, history: History, limits: Limits) -> None:
-        self._history = history
-        self._limits = limits
-        self._budget = limits.budget or math.inf
-        self._max_resource: float = history.header["max_resource"]
-        self._retrained = sum(entry.resource for entry in history.entries if entry.phase is not Phase.SEARCH)
-        self._furthest = max((entry.resource for entry in history.entries), default=0)
-        self._leader: Entry | None = None
-        self.workers = 1  # the most jobs that have run at once
+    def __init__(self, state: SearchState, leader: Leader) -> None:
+        self._state, self._ledger, self._leader = state, state.ledger, leader
+        self._max_resource = state.definition.max_resource
 
-    def note(self, entry: Entry | None, leader: Entry | None) -> None:
-        """Take note of a run that has left its worker, and of who leads the search now."""
-        self._furthest = max(self._furthest, entry.resource if entry else 0)
-        self._leader = leader
+    # Resource
 
     @property
     def price(self) -> float:
         """The resource of a full training, which is above `max_resource` if the last report lands past it."""
-        step = self._history.first_report
-        if self._furthest >= self._max_resource * REACH or not step:
-            return max(self._max_resource, self._furthest)
+        step, furthest = self._state.first_report, self._ledger.furthest
+        if reached(furthest, self._max_resource) or not step:
+            return max(self._max_resource, furthest)
         return max(self._max_resource, math.ceil(self._max_resource * REACH / step) * step * REACH)
 
     def search_budget(self) -> float:
         """The resource that the search itself may use. It always covers a winner."""
-        whole, race, retrain = self._budget - self._retrained, self._race(), self._limits.retrain
-        if race is None or retrain is None:
+        ledger, limits = self._ledger, self._ledger.limits
+        if limits.budget is None:
+            return math.inf
+        whole = limits.budget - ledger.settled[Phase.RETRAIN] - ledger.settled[Phase.TEST]
+        if limits.retrain is None:
             return whole
-        # Where reports land past their rungs, the search overdraws its share by up to one a worker.
-        overdraft = self.workers * self._history.longest_step if self.price * REACH > self._max_resource else 0
-        return max(whole - (race.runs + retrain.test_seeds) * self.price - overdraft, min(whole, self.price))
+        price, runs = self.price, self._next_race(limits.retrain).runs + limits.retrain.test_seeds
+        # Where reports land past their rungs, the search overdraws its share.
+        overdrawn = 0 if reached(self._max_resource, price) else ledger.one_report_per_worker(except_for=0)
+        return max(whole - runs * price - overdrawn, min(whole, price))
 
-    def affords(self, finals: Finals, phase: Phase, running: Collection[Entry], time: float) -> bool:
-        """Whether one more run fits the limits. One of the race must leave room for the test seeds."""
-        history, later = self._history, finals.test_seeds if phase is Phase.RETRAIN else 0
-        if later and self._limits.timeout:
-            seconds = self._training_seconds(*(history.entries[trial] for trial in finals.runs))
-            if time + (1 + math.ceil(later / self.workers)) * seconds * SLOWDOWN > self._limits.timeout:
-                return False
-        needed = self._max_resource + sum(self._max_resource - run.resource for run in running) + later * self.price
-        return (history.used + needed) * REACH <= self._budget + history.overdraft(busy=len(running) + 1)
-
-    def closing(self, time: float) -> bool:
-        """Whether the time left is needed to finish the leaders and retrain them."""
-        timeout = self._limits.timeout
-        if timeout is None or time < timeout / 3:
-            return False
-        race, retrain = self._race(), self._limits.retrain
-        trainings = 1.5  # in sequence: a trial that starts now, and a late promotion after it
-        if race and retrain:
-            heats = 1 if race.fixed else math.ceil(math.log2(race.top))
-            trainings += race.runs / self.workers + heats + math.ceil(retrain.test_seeds / self.workers)
-        elif time < timeout / 2:
-            return False
-        return time + trainings * self._training_seconds(self._leader if retrain else None) > timeout
-
-    def final_race(self) -> Race | None:
+    def final_race(self, retrain: Retrain) -> Race:
         """The race to run now that the search is over. It gains whatever the search left unused."""
-        race, retrain = self._race(), self._limits.retrain
-        if race is None or retrain is None or race.fixed or self._limits.budget is None:
+        race, budget = self._race(retrain, self._ledger.used_at_reopening), self._ledger.limits.budget
+        if race.fixed or budget is None:
             return race
-        left = int((self._budget - self._history.used) / self.price / REACH) - retrain.test_seeds
-        return replace(race, runs=max(race.runs, min(left, 2 * race.runs)))
+        unused = int((budget - self._ledger.used) / self.price / REACH) - retrain.test_seeds
+        return replace(race, runs=max(race.runs, min(unused, 2 * race.runs)))
 
-    def _race(self) -> Race | None:
-        if self._limits.retrain is None:
-            return None
-        trainings = (self._budget - self._history.reopened_at) / self.price
-        if self._limits.timeout and (seconds := self._training_seconds(self._leader)):
-            trainings = min(trainings, self._limits.timeout * self.workers / seconds)
-        return self._limits.retrain.race(trainings)
+    def affords_run(self, phase: Phase, now: float) -> bool:
+        """Whether one more retraining or test run fits the limits. The race must leave room for the test seeds."""
+        state, ledger, limits = self._state, self._ledger, self._ledger.limits_in_force
+        assert state.retraining
+        tests = 0
+        if phase is Phase.RETRAIN:  # the race's leader may have had its test seeds in an earlier call
+            tests = max(0, state.retraining.test_seeds - len(state.retraining.tests[state.retraining.entrants[0]]))
+        if tests and limits.timeout:
+            seconds = self._training_seconds(state.runs[trial] for trial in state.retraining.entrants)
+            if now + (1 + math.ceil(tests / ledger.workers)) * seconds * SLOWDOWN > limits.timeout:
+                return False
+        if limits.budget is None:
+            return True
+        running = ledger.on_worker.values()
+        needed = self._max_resource + sum(self._max_resource - run.resource for run in running) + tests * self.price
+        return reached(limits.budget + ledger.one_report_per_worker(except_for=len(running) + 1), ledger.used + needed)
 
-    def _training_seconds(self, *trials: Entry | None) -> float:
+    def _next_race(self, retrain: Retrain) -> Race:
+        """The race that would follow more searching. What an earlier retraining has spent can't pay for it."""
+        return self._race(retrain, self._ledger.used if self._state.retraining else self._ledger.used_at_reopening)
+
+    def _race(self, retrain: Retrain, spent: float) -> Race:
+        limits = self._ledger.limits
+        trainings = ((limits.budget or math.inf) - spent) / self.price
+        if limits.timeout and (seconds := self._training_seconds([self._leader.run])):
+            trainings = min(trainings, limits.timeout * self._ledger.workers / seconds)
+        return retrain.race(trainings)
+
+    # Time
+
+    def is_closing(self, now: float, waiting: Iterable[Run], backlog: float) -> bool:
+        """Whether the time left is needed to finish the leaders and retrain them.
+
+        `waiting` are the paused trials that are first in line, and `backlog` is the resource that a barrier owes.
+        """
+        ledger, timeout, retrain = self._ledger, self._ledger.limits.timeout or math.inf, self._ledger.limits.retrain
+        now += backlog / self._max_resource * self._training_seconds([]) / ledger.workers
+        # However slow the trials are, the search gets a part of the time.
+        if now < timeout / (3 if retrain else 2) and not self._state.retraining:
+            return False
+        needed = LAST_TRIAL * self._training_seconds([self._leader.run, *waiting, *ledger.on_worker.values()])
+        if retrain:
+            race = self._next_race(retrain)
+            heats = 1 if race.fixed else math.ceil(math.log2(race.top))
+            trainings = race.runs / ledger.workers + heats + math.ceil(retrain.test_seeds / ledger.workers)
+            earlier = self._state.retraining or self._state.earlier_retraining
+            retrained = earlier.all_runs() if earlier else []
+            needed += trainings * self._training_seconds([self._leader.run, *retrained])
+        return now + needed > timeout
+
+    def finishes_in_time(self, run: Run, now: float) -> bool:
+        """Whether a trial can be trained to the end before the timeout, as far as its pace is known."""
+        seconds = run.seconds_for(self._max_resource - run.resource) or 0
+        return now + seconds <= (self._ledger.limits.timeout or math.inf)
+
+    def _training_seconds(self, trials: Iterable[Run | None]) -> float:
         """How long a full training takes: on average, or for the slowest of these, since good often means large."""
-        history = self._history
-        usual = history.busy / history.used * self._max_resource if history.used else 0.0
-        return max([usual, *(trial.seconds for trial in trials if trial and trial.status is Status.COMPLETED)])
+        ledger = self._ledger
+        usual = ledger.busy / ledger.used * self._max_resource if ledger.used else 0.0
+        own = (
+            run.seconds if run.status is Status.COMPLETED else run.seconds_for(self._max_resource) or 0
+            for run in trials
+            if run
+        )
+        return max([usual, *own])
 
 
-def check_affordable(limits: Limits, max_resource: float, used: float = 0) -> None:
-    """Raise unless the budget covers retraining, after one search trial or after what is `used`."""
-    if limits.retrain is None or limits.budget is None:
+def check_affordable(limits: Limits, max_resource: float, used: float = 0, runs: int | None = None) -> None:
+    """Raise unless the budget covers retraining, or this many `runs` of it, after one trial or after what is `used`."""
+    if limits.retrain is None or limits.budget is None or runs == 0:
         return
-    runs = limits.retrain.race((limits.budget - used) / max_resource).runs + limits.retrain.test_seeds
+    if runs is None:
+        runs = limits.retrain.race((limits.budget - used) / max_resource).runs + limits.retrain.test_seeds
     needed = max(used, max_resource) + runs * max_resource
-    if limits.budget < needed * REACH:
+    if not reached(limits.budget, needed):
         before = f"the {used} already used" if used else "one for the search"
         raise ValueError(
             f"budget={limits.budget} is too small for retrain={limits.retrain}: {runs} trainings of "

@@ -1,69 +1,125 @@
 """The retraining phase: the shortlist on shared seeds, then the winner on test seeds."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
 
 from brackets import Status
-from brackets.race import Losses, ranking
+from brackets.ladder import reached
+from brackets.race import Race
+from brackets.trials import Scored
 from hyperasha.records import Phase
-from hyperasha.state.entries import Entry, Finals
-from hyperasha.state.history import History
+from hyperasha.state import ranking
+from hyperasha.state.definition import OBJECTIVE
+from hyperasha.state.runs import Retraining, Run
+from hyperasha.state.search_state import SearchState
+from hyperasha.storage.events import Event, Excused, Outcome, Ranked, Resumed, RunStarted, Shortlisted
+from hyperasha.tuning.reserve import Reserve
 from hyperasha.tuning.seeds import Seeds
 
 
-def finalists(history: History, top: int) -> list[int]:
-    """The best `top` trials. Where there is a contest, the winner of an earlier retraining defends its title."""
-    ids = [entry.id for entry in history.ranked(history.trials, top)]
-    holder = history.finals.ranking[0] if history.finals and history.finals.ranking else history.titleholder
-    return ids if holder is None or holder in ids or top == 1 else [*ids[: top - 1], holder]
+def entrants(state: SearchState, top: int, order: list[int]) -> list[int]:
+    """The first `top` trials of `order`. Where there is a contest, the winner of an earlier retraining is in it."""
+    chosen, winner = order[:top], state.earlier_winner
+    return chosen if state.retraining or winner in (None, *chosen) or top == 1 else [*chosen[: top - 1], winner or 0]
 
 
-def losses(finals: Finals, sign: int) -> list[Losses]:
-    """Each finalist's results on the shared seeds, up to its first run that has not ended."""
-    table: list[Losses] = []
-    for runs in finals.runs.values():
-        ended = next((i for i, run in enumerate(runs) if run.status is Status.RUNNING), len(runs))
-        table.append([None if run.score is None else sign * run.score for run in runs[:ended]])
-    return table
+class RetrainingPhase:
+    """A `TuningPhase` whose runs all train in full."""
 
+    def __init__(self, state: SearchState, reserve: Reserve) -> None:
+        self._state, self._reserve = state, reserve
+        self._seeds = Seeds(state.definition.seed)
+        self._max_resource = state.definition.max_resource
+        self._heat: dict[int, int] = {}  # how many runs each entrant should have by the end of the present heat
 
-def ranking_so_far(finals: Finals, sign: int) -> list[int]:
-    """The finalists of an unfinished race, best first. Those still in it compare on the seeds that all have had."""
-    table, ids = losses(finals, sign), list(finals.runs)
-    wanted = finals.race.wanted(table)
-    heat = max(wanted, default=0)
-    shared = min((len(own) for own, count in zip(table, wanted, strict=True) if count == heat), default=0)
-    order = ranking([own[:shared] if count == heat else own for own, count in zip(table, wanted, strict=True)])
-    return [ids[i] for i in sorted(order, key=lambda i: wanted[i] < heat)]
-
-
-def next_run(history: History, finals: Finals, time: float, affords: Callable[[Phase], bool]) -> Entry | None:
-    """Start the next retraining or test run, if one can start now.
-
-    `affords` says whether the limits have room for one more run. If not, the race ends early, so that the
-    test seeds are saved.
-    """
-    if finals.ranking is None:
-        if not (short := _short(finals)):  # a heat's size can't change before all its runs have started
-            finals.heat = dict(zip(finals.runs, finals.race.wanted(losses(finals, history.sign)), strict=True))
-            short = _short(finals)
-        # Seed by seed, so that an interrupted retraining still compares like with like.
-        if short and affords(Phase.RETRAIN):
-            trial = min(short, key=lambda trial: len(finals.runs[trial]))
-            return _start(history, finals, trial, Phase.RETRAIN, len(finals.runs[trial]), time)
-        table, ids = losses(finals, history.sign), list(finals.runs)
-        if any(len(own) < len(runs) for own, runs in zip(table, finals.runs.values(), strict=True)):
+    def next_event(self, now: float) -> Event | None:
+        state, retraining = self._state, self._state.retraining
+        if not state.ledger.on_worker and (request := self._request()):
+            self._heat = {}
+            return request
+        if retraining is None:
             return None
-        history.rank_finals(finals, ranking_so_far(finals, history.sign) if short else [ids[i] for i in ranking(table)])
-    if finals.ranking and len(finals.tests) < finals.test_seeds and affords(Phase.TEST):
-        return _start(history, finals, finals.ranking[0], Phase.TEST, len(finals.tests), time)
-    return None
+        for run in state.interrupted.values():
+            if run in retraining.runs.get(run.trial, ()) or run in retraining.tests.get(run.trial, ()):
+                return Resumed(run.id, run.resource, now)
+        if retraining.ranking is None:
+            return self._race(retraining, now)
+        winner = retraining.ranking[0]
+        if len(retraining.tests[winner]) < retraining.test_seeds and self._reserve.affords_run(Phase.TEST, now):
+            return self._start(retraining, winner, Phase.TEST, len(retraining.tests[winner]), now)
+        return None if state.ledger.on_worker else self._excuse_last_failures(retraining)
+
+    def _request(self) -> Shortlisted | None:
+        """Begin the retraining that the limits ask for, or extend one that was run under other limits."""
+        state, retraining, limits = self._state, self._state.retraining, self._state.ledger.limits_in_force
+        if limits.retrain is None:
+            return None
+        if retraining is None:
+            race, earlier = self._reserve.final_race(limits.retrain), state.earlier_retraining
+            trials = entrants(state, race.top, [run.id for run in ranking.ranked(state, state.trials, race.top)])
+            fresh = earlier is None or bool(limits.raised(earlier.search_limits))
+        elif (before := retraining.limits.retrain) is None or replace(before, test_seeds=0) != replace(
+            limits.retrain, test_seeds=0
+        ):
+            race = self._reserve.final_race(limits.retrain)
+            trials, fresh = ranking.shortlist(state, race.top), False
+        elif before != limits.retrain or limits.raised(retraining.limits):
+            race, trials, fresh = retraining.race, retraining.entrants, False  # the limits may have cut it short
+        else:
+            return None
+        objective = state.code.get(OBJECTIVE, {})
+        return Shortlisted(trials, race, limits.retrain.test_seeds, fresh, objective) if trials else None
+
+    def _race(self, retraining: Retraining, now: float) -> Event | None:
+        """The next run of the race, or its result. Where the limits run short it ends early, to save the test seeds."""
+        if not (
+            short := self._short_of_runs(retraining)
+        ):  # a heat's size can't change before all its runs have started
+            wanted = retraining.race.wanted([retraining.losses(trial) for trial in retraining.entrants])
+            self._heat = dict(zip(retraining.entrants, wanted, strict=True))
+            short = self._short_of_runs(retraining)
+        if short and self._reserve.affords_run(Phase.RETRAIN, now):
+            # Seed by seed, so that an interrupted retraining still compares like with like.
+            trial = min(short, key=lambda trial: len(retraining.runs[trial]))
+            return self._start(retraining, trial, Phase.RETRAIN, len(retraining.runs[trial]), now)
+        return None if self._state.ledger.on_worker else Ranked(ranking.race_order(retraining))
+
+    def _short_of_runs(self, retraining: Retraining) -> list[int]:
+        return [trial for trial, count in self._heat.items() if len(retraining.runs[trial]) < count]
+
+    def _start(self, retraining: Retraining, trial: int, phase: Phase, index: int, now: float) -> RunStarted:
+        return RunStarted(
+            len(self._state.runs), trial, phase, self._seeds.get(phase, retraining.first_seed + index), now
+        )
+
+    def _excuse_last_failures(self, retraining: Retraining) -> Excused | None:
+        """These configurations have worked before, so when the last runs all fail, something else has broken."""
+        latest = sorted(retraining.all_runs(), key=lambda run: -run.id)
+        failed = [run.id for run in takewhile(lambda run: run.status is Status.FAILED, latest)]
+        return Excused(failed) if len(failed) > 1 and not self._state.excused.issuperset(failed) else None
+
+    def rungs(self, run: Run) -> tuple[float, ...]:
+        return (self._max_resource,)
+
+    def first_rung(self, run: Run) -> float:
+        return self._max_resource
+
+    def is_due(self, run: Run, resource: float) -> bool:
+        return reached(resource, self._max_resource)
+
+    def judge(self, run: Run, report: Scored, now: float) -> Outcome:
+        return self.complete(run, report)
+
+    def complete(self, run: Run, result: Scored) -> Outcome:
+        return Outcome(run.id, Status.COMPLETED, result.score, result.key)
+
+    def follow(self, runs: Sequence[Run]) -> None:
+        """It keeps no index of the runs."""
 
 
-def _short(finals: Finals) -> list[int]:
-    """The finalists that have runs to start in this heat."""
-    return [trial for trial, count in finals.heat.items() if len(finals.runs[trial]) < count]
-
-
-def _start(history: History, finals: Finals, trial: int, phase: Phase, index: int, time: float) -> Entry:
-    seed = Seeds(history.header["seed"]).get(phase, finals.first_seed + index)
-    return history.add_final(finals, trial, seed, phase, time)
+def runs_to_add(retraining: Retraining, race: Race, test_seeds: int, trials: list[int]) -> int:
+    """How many more runs a retraining needs, at the least, to race these trials and test the winner."""
+    counts = [len(retraining.runs.get(trial, ())) for trial in trials]
+    racing = sum(max(0, race.runs // race.top - count) for count in counts) if race.fixed else counts.count(0)
+    return racing + max(0, test_seeds - len(retraining.tests.get(trials[0], ())))

@@ -1,145 +1,184 @@
 """The search phase: joins the stream of configurations to the bracket manager."""
 
 import math
-from bisect import bisect_right
-from collections.abc import Container
+from collections.abc import Sequence
 
-from brackets import Schedule, Status
-from brackets.ladder import REACH
-from brackets.manager import BracketManager
-from brackets.sync import SyncManager
-from hyperasha.records import Phase
+from brackets import Judgment, Schedule, Status, Verdict
+from brackets.endgame import Budget
+from brackets.ladder import REACH, reached
+from brackets.manager import make_manager
+from brackets.trials import NewTrial, Resume, Ruling, Scored, rejudged
+from hyperasha.records import Observation, Phase
 from hyperasha.samplers.source import ConfigSource
-from hyperasha.state.entries import Entry
-from hyperasha.state.history import History
+from hyperasha.space import Config
+from hyperasha.state.runs import Run
+from hyperasha.state.search_state import SearchState
+from hyperasha.storage.events import Decided, Event, LaddersSet, Outcome, Reopened, Resumed, TrialStarted
+from hyperasha.tuning.reserve import Reserve
 from hyperasha.tuning.seeds import Seeds
 
+# Paused trials hold checkpoints, so only so many are kept. The others are stopped, a batch at a time.
+PAUSED_KEPT = 80
+PAUSED_KEPT_PER_WORKER = 2
+TRIM_BATCH = 16
 
-class Search:
-    """Says which trial runs next: a promoted one, else a new one, else a leader that should finish."""
+_UNLIMITED = {new_trials: Budget(new_trials=new_trials) for new_trials in (False, True)}
 
-    def __init__(self, history: History, schedule: Schedule, source: ConfigSource, n_trials: int | None) -> None:
-        self._history = history
-        self._schedule = schedule
-        self._source = source
-        self._seeds = Seeds(history.header["seed"])
-        self._max_resource = history.header["max_resource"]
-        self._most_trials = n_trials or math.inf
-        self._published = 0
-        for entry in history.trials:
-            source.view.add(entry.id, entry.config)
-        source.skip_tried(history.codec)
-        source.view.observations = [] if schedule.promotion == "sync" else history.observations
-        if not history.ladders:
-            history.set_ladders(schedule.ladders(self._max_resource))
-        self.manager = self._restored_manager()
 
-    def settle(self, first_report: float, resumable: bool) -> None:
-        """Fix the ladders, now that the objective has shown where it first reports."""
-        self._history.set_ladders(self._schedule.ladders(self._max_resource, first_report), first_report, resumable)
-        limit, self.manager = self.manager.budget.limit, self._restored_manager()
-        self.manager.budget.limit = limit
+class SearchPhase:
+    """A `TuningPhase` that runs trials through the brackets."""
 
-    def rungs(self, entry: Entry) -> tuple[float, ...]:
-        """A trial's ladder. Until the ladders are settled, the rungs at which a report would be of use."""
-        if self._history.first_report or not self._schedule.needs_first_report:
-            return self._history.ladders[entry.bracket].rungs
-        shortest = self._history.ladders[0].rungs[0]
+    def __init__(self, state: SearchState, reserve: Reserve, schedule: Schedule, source: ConfigSource) -> None:
+        self._state, self._reserve, self._schedule, self._source = state, reserve, schedule, source
+        self._seeds = Seeds(state.definition.seed)
+        self._max_resource = state.definition.max_resource
+        self._proposal: Config | None = None  # drawn from the sampler, and not yet started
+        self._exhausted = False  # the space or the sampler has no more configurations
+        budget = state.ledger.limits.budget
+        # A budget below one training ends its only trial between two rungs.
+        self._cap = budget * REACH if budget and not reached(budget, self._max_resource) else math.inf
+        for trial in state.trials:
+            source.view.add(trial.id, trial.config)
+        source.skip_tried(state.codec)
+        source.view.observations = [] if schedule.promotion == "sync" else state.observations
+        self._shown_round = -1  # the latest synchronous round at whose start the sampler caught up
+        self.follow_ladders()
+
+    # What a free worker does
+
+    def next_event(self, now: float) -> Event | None:
+        state, retraining = self._state, self._state.retraining
+        if run := next((run for run in state.interrupted.values() if run.phase is Phase.SEARCH), None):
+            return Reopened() if retraining else Resumed(run.id, run.resource, now)
+        if retraining and not (retraining.is_finished and state.ledger.limits.raised(retraining.search_limits)):
+            return None
+        closing = self._is_closing(now)
+        if retraining and (closing or state.ledger.on_worker):  # there is no time to search and to retrain again
+            return None
+        event: Event
+        match step := self.manager.next_step(self._budget(now, closing)):
+            case None:
+                return None
+            case NewTrial():
+                if not self._propose(step):
+                    return self.next_event(now)
+                event = self._new_trial(step, now)
+            case Resume():
+                event = Resumed(step.trial, step.start, now, tuple(step.judgments))
+            case _:
+                return Decided(list(map(self._outcome, step)), now)
+        return Reopened() if retraining else event
+
+    def _is_closing(self, now: float) -> bool:
+        state = self._state
+        if not state.ledger.limits.timeout:
+            return False
+        waiting = (state.runs[trial.id] for _, trial in self.manager.standings.first_in_each_line())
+        return self._reserve.is_closing(now, waiting, self.manager.backlog())
+
+    def _budget(self, now: float, closing: bool) -> Budget:
+        state, ledger, limits = self._state, self._state.ledger, self._state.ledger.limits
+        new_trials = not (closing or self._exhausted or len(state.trials) >= (limits.n_trials or math.inf))
+        if not limits.budget and not limits.timeout:
+            return _UNLIMITED[new_trials]
+        in_time = (lambda trial: self._reserve.finishes_in_time(state.runs[trial], now)) if limits.timeout else None
+        limit, settled = self._reserve.search_budget(), ledger.settled[Phase.SEARCH]
+        return Budget(limit, settled, ledger.workers, ledger.longest_step, new_trials, in_time)
+
+    def _propose(self, step: NewTrial) -> bool:
+        """Have a configuration ready for a new trial, unless there is none left."""
+        if self._proposal is None:
+            state, view = self._state, self._source.view
+            if self._schedule.promotion == "sync" and step.round > self._shown_round:
+                # The sampler learns only between rounds, and in a fixed order, so that timing can't sway it.
+                earlier = (seen for seen in state.observations if state.runs[seen.trial].round < step.round)
+                known = len(view.observations)
+                view.observations = [*view.observations, *sorted(list(earlier)[known:], key=_fixed_order)]
+                self._shown_round = step.round
+            view.trial, view.grace_period = len(state.runs), state.ladders[step.bracket].rungs[0]
+            self._proposal = self._source.next()
+            self._exhausted = self._proposal is None
+        return not self._exhausted
+
+    def _new_trial(self, step: NewTrial, now: float) -> TrialStarted:
+        state, config = self._state, self._proposal or {}
+        routed = self.manager.allocator.route(config)
+        seed = self._seeds.get(Phase.SEARCH, len(state.trials))
+        return TrialStarted(len(state.runs), seed, step.bracket if routed is None else routed, now, config, step.round)
+
+    def trim_paused(self, now: float) -> Decided | None:
+        """Once too many trials are paused, stop those that are furthest from promotion."""
+        state = self._state
+        keep = PAUSED_KEPT + PAUSED_KEPT_PER_WORKER * state.ledger.workers
+        if state.statuses[Status.PAUSED] <= keep:
+            return None
+        surplus = state.runs_among(self.manager.furthest_from_promotion(keep - TRIM_BATCH))
+        rulings = [Ruling(run.id, Status.STOPPED, [rejudged(run, Verdict.STOPPED)]) for run in surplus]
+        return Decided(list(map(self._outcome, rulings)), now) if rulings else None
+
+    def _outcome(self, ruling: Ruling) -> Outcome:
+        """A ruling on a trial that has not reported since its latest one."""
+        run = self._state.runs[ruling.trial]
+        start = run.start if ruling.status is Status.PAUSED else 0
+        return Outcome(run.id, ruling.status, run.score, run.key, tuple(ruling.judgments), start)
+
+    # The ladders
+
+    def ladders_for(self, first_report: float, resumable: bool, settled: bool) -> LaddersSet:
+        """The ladders of an objective that first reports here."""
+        return LaddersSet(self._schedule.ladders(self._max_resource, first_report), first_report, resumable, settled)
+
+    def follow_ladders(self) -> None:
+        """Build the manager anew, on the state's ladders."""
+        state = self._state
+        self.manager = make_manager(self._schedule, state.ladders, state.first_report, state.resumable)
+        self.manager.follow(state.trials, state.judgments)
+        self._followed = len(state.judgments)
+
+    def rungs(self, run: Run) -> tuple[float, ...]:
+        """Until the ladders are settled, these are the rungs at which a report would be of use."""
+        if self._state.ladders_settled or not self._schedule.needs_first_report:
+            return self._state.ladders[run.bracket].rungs
+        shortest = self._schedule.ladders(self._max_resource)[0].rungs[0]
         first = math.ceil(shortest) if isinstance(self._max_resource, int) else shortest
         return self._schedule.ladders(self._max_resource, first)[0].rungs
 
-    def next(self, time: float, closing: bool) -> tuple[Entry, float] | None:
-        """A trial to run and the resource that it starts from. When `closing`, no new one."""
-        history, manager = self._history, self.manager
-        manager.budget.overdraft = history.overdraft(busy=1)
-        if closing:
-            manager.budget.trials = len(history.trials)
-        for _ in range(2):  # a synchronous barrier may end a round, after which new trials can start
-            found = manager.promotion()
-            history.log_decisions(time)
-            wanted = len(history.trials) < manager.budget.trials
-            if not found and wanted and manager.has_room() and (entry := self._new_trial(time)):
-                return entry, 0
-            found = found or manager.wildcard(use_up=len(history.trials) < manager.budget.trials)
-            history.log_decisions(time)
-            if found:
-                entry = history.entries[found.run.id]
-                history.resume(entry, found.start, time)
-                return entry, found.start
-        return None
+    def first_rung(self, run: Run) -> float:
+        known = self._state.ladders_settled or not self._schedule.needs_first_report
+        return self.rungs(run)[0] if known else self._max_resource
 
-    def judge(self, entry: Entry, score: float, resumable: bool) -> None:
-        """Judge a trial's latest report."""
-        if not self.manager.completed:
-            self.manager.budget.overdraft = self._history.overdraft(busy=1)
-        self.manager.judge(entry, score, resumable)
-        if entry.status is Status.PAUSED:
-            entry.start = entry.resource if resumable else 0
+    # What a report does
 
-    def judged_again(self, entry: Entry, resumable: bool) -> bool:
-        """If an unopposed trial is between rungs, judge it again and say so.
+    def is_due(self, run: Run, resource: float) -> bool:
+        return self.manager.is_due(run.id, resource) or resource >= self._cap
 
-        That needs no new score, which may cost a pass over the whole curve at every report.
-        """
-        if entry.due or not entry.judgments or entry.score is None:
-            return False
-        rungs = self._history.ladders[entry.bracket].rungs
-        if entry.resource >= rungs[bisect_right(rungs, max(entry.judgments))] * REACH:
-            return False
-        self.judge(entry, entry.score, resumable)
-        return True
+    def judge(self, run: Run, report: Scored, now: float) -> Outcome:
+        capped = report.resource >= self._cap
+        report.resumable &= not capped
+        # Only a barrier's judgment depends on whether further trials will come.
+        closing = self._schedule.promotion == "sync" and self._is_closing(now)
+        ruling = self.manager.judge(run, report, self._budget(now, closing))
+        status = Status.STOPPED if capped and ruling.status is Status.RUNNING else ruling.status
+        start = report.resource if status is Status.PAUSED and report.resumable else 0
+        return Outcome(run.id, status, report.score, report.key, tuple(ruling.judgments), start)
 
-    def _new_trial(self, time: float) -> Entry | None:
-        history, manager, view = self._history, self.manager, self._source.view
-        if isinstance(manager, SyncManager) and not manager.round_size:
-            # The sampler learns only between rounds, and in a fixed order, so that timing can't sway it.
-            view.observations = [
-                *view.observations,
-                *sorted(history.observations[self._published :], key=_order),
+    def complete(self, run: Run, result: Scored) -> Outcome:
+        if reached(run.resource, self._max_resource):
+            judgments = self.manager.standings.climb(run, result, lambda rung, passed: Verdict.EXEMPT)
+        else:  # it ended early or never reported, and competes at the last rung alone
+            judgments = [
+                Judgment(run.id, self._max_resource, result.resource, result.score, Verdict.COMPLETED, result.key)
             ]
-            self._published = len(history.observations)
-        bracket = self._next_bracket()
-        view.trial, view.grace_period = len(history.entries), history.ladders[bracket].rungs[0]
-        config = self._source.next()
-        if config is None:
-            self._most_trials = manager.budget.trials = len(history.trials)
-            return None
-        seed = self._seeds.get(Phase.SEARCH, len(history.trials))
-        routed = manager.allocator.route(config)
-        entry = history.add_trial(config, seed, bracket if routed is None else routed, manager.round, time)
-        view.add(entry.id, config)
-        manager.start(entry)
-        return entry
+        return Outcome(run.id, Status.COMPLETED, result.score, result.key, tuple(judgments))
 
-    def _next_bracket(self) -> int:
-        """Until the ladders are settled, any grace period but the shortest may turn out a full training long."""
-        blind = self._schedule.needs_first_report and not self._history.first_report
-        if blind and self.manager.budget.left < (len(self.manager.budget.targets) + 1) * self._max_resource:
-            return 0
-        return self.manager.assign()
-
-    def _restored_manager(self) -> BracketManager:
-        history = self._history
-        kind = SyncManager if self._schedule.promotion == "sync" else BracketManager
-        manager = kind(self._schedule, history.ladders, history.sign, history.judgments)
-        if isinstance(manager, SyncManager):
-            manager.resumable, manager.report_step = history.resumable, history.first_report
-        manager.budget.trials = self._most_trials
-        manager.restore(history.trials, history.redone)
-        return manager
-
-    def thin_out(self, limit: int, spared: Container[int], time: float) -> None:
-        """Stop all but the `limit` paused trials that stand first in line at their rungs."""
-        if isinstance(self.manager, SyncManager):
-            return  # only one round waits, and its barrier stops most of it
-        history = self._history
-        lines: dict[tuple[int, float], list[Entry]] = {}
-        for entry in history.ranked(e for e in history.trials if e.status is Status.PAUSED and e.id not in spared):
-            lines.setdefault((history.ladders[entry.bracket].group, max(entry.judgments)), []).append(entry)
-        places = sorted((place, entry.id) for line in lines.values() for place, entry in enumerate(line))
-        self.manager.withdraw([history.entries[trial] for _, trial in places[limit:]], Status.STOPPED)
-        history.log_decisions(time)
+    def follow(self, runs: Sequence[Run]) -> None:
+        judgments, view = self._state.judgments, self._source.view
+        self.manager.follow(runs, judgments[self._followed :])
+        self._followed = len(judgments)
+        if runs[0].id not in view.configs:
+            view.add(runs[0].id, runs[0].config)
+            self._proposal = None
 
 
-def _order(observation: tuple[int, float, float | None]) -> tuple[int, bool, float]:
-    return observation[0], observation[2] is None, observation[1]
+def _fixed_order(observation: Observation) -> tuple[int, bool, float]:
+    return observation.trial, observation.score is None, observation.resource

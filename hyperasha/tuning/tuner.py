@@ -3,38 +3,45 @@
 import math
 import os
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeGuard
+from typing import Any, Self
 
 import numpy as np
 
-from brackets import Decision, Last, Retrain, Schedule, Status, TailMean
+from brackets import Decision, Last, Retrain, Schedule, Status, TailMean, Verdict
 from brackets.checks import one_of
-from brackets.ladder import REACH
-from brackets.scores import Score, as_score
-from brackets.values import plain, plain_resource
-from hyperasha.records import Failure, FailureKind, Job, Phase, Standing
+from brackets.ladder import reached
+from brackets.race import MOST_FINALISTS
+from brackets.scores import Curve, Score, as_score, mean
+from brackets.trials import Scored, rejudged
+from brackets.values import is_finite, is_missing, plain, plain_resource
+from hyperasha.records import Failure, FailureKind, Job, Limits, Phase, Progress
 from hyperasha.result import Result
 from hyperasha.samplers import Sampler, SearchView
 from hyperasha.samplers.source import ConfigSource, checked_configs, make_sampler
 from hyperasha.space import Space
-from hyperasha.state import definition as settings
-from hyperasha.state.definition import Limits
-from hyperasha.state.entries import Entry
-from hyperasha.state.history import History
-from hyperasha.storage.codec import detached
+from hyperasha.state import definition, ranking
+from hyperasha.state.runs import Run
+from hyperasha.state.search_state import SearchState
+from hyperasha.storage import events
+from hyperasha.storage.codec import detached, valid_unicode
+from hyperasha.storage.events import Decided, Event, Outcome, Reported
+from hyperasha.storage.fingerprints import fingerprint
 from hyperasha.storage.journal import collector_paused
-from hyperasha.tuning import opening as sessions
-from hyperasha.tuning import retraining as finals
-from hyperasha.tuning.failure_limit import Breaker
-from hyperasha.tuning.reserve import Plan, check_affordable
-from hyperasha.tuning.search import Search
-from hyperasha.tuning.standing import Scoreboard
+from hyperasha.trial import returned_score
+from hyperasha.tuning import opening
+from hyperasha.tuning.failure_limit import FailureLimit
+from hyperasha.tuning.phase import TuningPhase
+from hyperasha.tuning.progress import progress_of
+from hyperasha.tuning.recorder import Recorder
+from hyperasha.tuning.reserve import Reserve, check_affordable
+from hyperasha.tuning.retraining import RetrainingPhase
+from hyperasha.tuning.search import SearchPhase
 
 KEPT_LEADERS = 10
 
+_STARTS = (events.TrialStarted, events.RunStarted, events.Resumed)
 _DECISIONS = {
     Status.RUNNING: Decision.CONTINUE,
     Status.PAUSED: Decision.PAUSE,
@@ -62,6 +69,9 @@ class Tuner:
     {'x': 1}
     """
 
+    _reserve: Reserve
+    _search: SearchPhase | None = None  # a tuner that only retrains has none
+
     def __init__(
         self,
         space: Space | Mapping[str, Any],
@@ -78,121 +88,117 @@ class Tuner:
         retrain: Retrain | None = None,
         seed: int | None = None,
         directory: str | os.PathLike[str] | None = None,
+        allow_changes: bool = False,
         clock: Callable[[], float] = time.monotonic,
+        _objective: object = None,
     ) -> None:
         space = space if isinstance(space, Space) else Space(space)
         limits, score = Limits(budget, n_trials, timeout, retrain), as_score(score)
         given = checked_configs(configs, space)
-        codec = settings.codec_for(space, given)
-        definition = settings.definition(space, mode, max_resource, schedule, score, seed, codec)
-        check_affordable(limits, definition["max_resource"])
+        codec = definition.codec_for(space, given)
+        codec.renamable = definition.codec_for(space, []).object_count
+        settings = definition.definition(space, mode, max_resource, schedule, score, seed, codec)
+        check_affordable(limits, settings["max_resource"])
         if not isinstance(directory, str | os.PathLike | None):
             raise TypeError(f"directory must be a path, got {directory!r}")
+        if not isinstance(allow_changes, bool):
+            raise TypeError(f"allow_changes must be True or False, got {allow_changes!r}")
         if not callable(clock):
             raise TypeError(f"clock must be a function that returns seconds, got {clock!r}")
 
         def source(seed: int) -> ConfigSource:
-            view = SearchView(space, mode, definition["max_resource"], np.random.default_rng([seed, 1]))
+            view = SearchView(space, mode, settings["max_resource"], np.random.default_rng([seed, 1]))
             return ConfigSource(view, make_sampler(sampler, space, seed), given)
 
         source(0).check_feasible()  # before the folder is touched, and so before the seed is known
-        history = History(codec, score, None if directory is None else Path(directory).expanduser().absolute())
-        with collector_paused(), sessions.opening(history):
-            sessions.begin_search(history, definition, limits)
-            search = Search(history, schedule, source(history.header["seed"]), limits.n_trials)
-            self._take_over(history, limits, search, clock)
+        folder = None if directory is None else Path(directory).expanduser().absolute()
+        code = definition.code_of(_objective, space, schedule, score) if folder else {}
+        with collector_paused(), Recorder(SearchState(codec, score, folder)) as recorder:
+            opening.begin_search(recorder, settings, code, schedule, limits, allow_changes)
+            self._attach(recorder, clock)
+            self._search = SearchPhase(self._state, self._reserve, schedule, source(self._state.definition.seed))
+            self._phases[Phase.SEARCH] = self._search
+        self.pauses = schedule.promotion != "stop"
 
     @classmethod
-    def for_retraining(cls, source: History, retrain: Retrain) -> Self:
+    def for_retraining(cls, source: SearchState, retrain: Retrain, objective: object, allow_changes: bool) -> Self:
         """A tuner that only retrains the shortlist of an existing search. `Result.retrain` uses it."""
-        history = sessions.successor(source)
-        with sessions.opening(history):
-            sessions.begin_retraining(history, retrain)
+        with Recorder(opening.successor(source)) as recorder:
+            opening.begin_retraining(recorder, retrain, fingerprint(objective), allow_changes)
             tuner = cls.__new__(cls)
-            tuner._take_over(history, Limits(), None, time.monotonic)
+            tuner._attach(recorder, time.monotonic)
         return tuner
 
-    def _take_over(self, history: History, limits: Limits, search: Search | None, clock: Callable[[], float]) -> None:
-        self.max_resource: float = history.header["max_resource"]
-        self.directory = history.directory
-        self.timeout = limits.timeout
-        self._history = history
-        self._limits = limits
-        self._search = search
-        self._score = history.score or Last()
-        self._clock = clock
-        self._epoch = clock() - history.time
-        self._plan = Plan(history, limits)
-        self._breaker = Breaker(history)
-        self._running: dict[int, Entry] = {}
-        self._ready: deque[Job] = deque()
-        self._scoreboard = Scoreboard(history)
-        self._plan.note(None, self._scoreboard.leader)
-        # A budget below one training ends its only trial between two rungs.
-        self._cap = limits.budget * REACH if limits.budget and limits.budget < self.max_resource * REACH else math.inf
-        current = history.finals.entries if history.finals else history.trials
-        self._interrupted = deque(entry for entry in current if entry.status is Status.RUNNING)
-        self._share_budget()
+    def _attach(self, recorder: Recorder, clock: Callable[[], float]) -> None:
+        state = self._state = recorder.state
+        self.max_resource: float = state.definition.max_resource
+        self.directory = state.directory
+        self.timeout = state.ledger.limits_in_force.timeout
+        self.pauses = False  # whether it may pause a trial that can save
+        self._recorder, self._ledger = recorder, state.ledger
+        self._leader = ranking.Leader(state)
+        self._reserve = Reserve(state, self._leader)
+        self._failure_limit = FailureLimit(state)
+        self._retraining = RetrainingPhase(state, self._reserve)
+        self._phases: dict[Phase, TuningPhase] = dict.fromkeys((Phase.RETRAIN, Phase.TEST), self._retraining)
+        self._unmeasured: dict[int, float] = {}  # by run: its latest report, while none has had a value
+        self._clock, self._epoch = clock, clock() - state.ledger.time
+
+    def _record(self, event: Event) -> Sequence[Run]:
+        """Record an event, and let everything that keeps an index of the state catch up."""
+        runs = self._recorder.record(event)
+        if runs:
+            self._phases[runs[0].phase].follow(runs)
+        for run in runs:
+            if run.status is not Status.RUNNING and run.phase is Phase.SEARCH:
+                self._leader.follow(run)
+                if run.failure:
+                    self._failure_limit.follow_failure(run)
+        return runs
 
     # Asking
 
     def ask(self) -> Job | None:
         """The next job, or None if nothing can start right now."""
-        job = self._ready.popleft() if self._ready else self._next_job()
-        if job:
-            self._running[job.trial] = self._history.entries[job.trial]
-            self._plan.workers = max(self._plan.workers, len(self._running))
-        return job
+        if (event := self._next_work()) is None:
+            return None
+        if not (runs := self._record(event)):
+            return self.ask()
+        run, bracket = runs[0], None
+        if run.phase is Phase.SEARCH:
+            bracket = run.bracket
+            self._failure_limit.follow_start(run)
+        rungs = self._phases[run.phase].rungs(run)
+        return Job(
+            run.id, detached(run.config), run.seed, bracket, run.start, run.phase, rungs, run.attempt, run.resource
+        )
 
     @property
     def finished(self) -> bool:
         """Whether no job is out and none is left to give."""
-        if not self._running and not self._ready and (job := self._next_job()):
-            self._ready.append(job)  # the only sure way to know that there is work is to find it
-        return not self._running and not self._ready
+        return not self._ledger.on_worker and self._next_work() is None
+
+    def _next_work(self) -> Event | None:
+        """The event that would start a job or reopen the search. Decisions that are due before it are recorded."""
+        while (event := self._next_event(self.elapsed)) and not isinstance(event, (*_STARTS, events.Reopened)):
+            self._record(event)
+        return event
+
+    def _next_event(self, now: float) -> Event | None:
+        if self._failure_limit.tripped or (self.timeout and now >= self.timeout):
+            return self._failure_limit.next_event(now)
+        event = (self._search and self._search.next_event(now)) or self._failure_limit.next_event(now)
+        return event or (None if self._failure_limit.tripped else self._retraining.next_event(now))
 
     @property
     def elapsed(self) -> float:
-        """Seconds of searching so far, over all sessions."""
-        return round(self._clock() - self._epoch, 4)
+        """Seconds of searching so far, over all calls."""
+        return int((self._clock() - self._epoch) * 1e4 + 0.5) / 1e4  # `round` would double the cost of a report
 
-    def _next_job(self) -> Job | None:
-        history, now = self._history, self.elapsed
-        if self._breaker.tripped or (self.timeout and now >= self.timeout):
-            return None
-        if self._interrupted:
-            entry = self._interrupted.popleft()
-            history.resume(entry, entry.resource, now)
-            return self._job(entry, entry.start)
-        if self._search and not history.finals:
-            if found := self._search.next(now, self._closing(self._search, now)):
-                return self._job(*found)
-            race = None if self._running else self._plan.final_race()
-            if race and self._limits.retrain and (shortlist := finals.finalists(history, race.top)):
-                history.open_finals(shortlist, race, self._limits.retrain.test_seeds)
-        if not (stage := history.finals):
-            return None
-        run = finals.next_run(
-            history, stage, now, lambda phase: self._plan.affords(stage, phase, self._running.values(), now)
-        )
-        return self._job(run, 0) if run else None
-
-    def _closing(self, search: Search, now: float) -> bool:
-        """Whether the time left is needed for the trials already begun."""
-        history = self._history
-        if not self.timeout or not history.used:
-            return self._plan.closing(now)
-        return self._plan.closing(now + search.manager.backlog * history.busy / history.used / self._plan.workers)
-
-    def _job(self, entry: Entry, start: float) -> Job:
-        bracket: int | None = None
-        rungs: tuple[float, ...] = (self.max_resource,)
-        if self._search and entry.phase is Phase.SEARCH:
-            bracket, rungs = entry.bracket, self._search.rungs(entry)
-        else:
-            entry.due = self.max_resource * REACH
-        config = detached(entry.config)
-        return Job(entry.id, config, entry.seed, bracket, start, entry.phase, rungs, entry.attempt, entry.resource)
+    def use_clock(self, clock: Callable[[], float]) -> None:
+        """Go by another clock from the latest event on. `simulate` uses it."""
+        if clock is not self._clock:
+            self._clock, self._epoch = clock, clock() - self._ledger.time
 
     # Telling
 
@@ -204,178 +210,179 @@ class Tuner:
         *,
         resumable: bool = False,
         metrics: Mapping[str, Any] | None = None,
+        _judge: bool = True,
     ) -> Decision:
         """Report a job's value at a resource, and learn whether it goes on.
 
         Pass `resumable=True` if you can save the trial here and go on later. After any answer but
         CONTINUE the job is over; a paused trial may come back from `ask` as a new job.
         """
-        entry = self._live(job)
-        if entry is None:
-            decision = _DECISIONS[self._history.entries[job.trial].status]
+        # The driver passes `_judge=False` for a report that only goes on the curve: the last one, after which the
+        # objective has more to do, and one that replaces the report before it.
+        run = self._live(job)
+        if run is None:
+            decision = _DECISIONS[self._state.runs[job.trial].status]
             return Decision.PAUSE if decision is Decision.CONTINUE else decision
         resource = plain_resource(resource)
-        if resource * REACH <= entry.resource and entry.values:
-            return Decision.CONTINUE
+        if run.values and reached(run.resource, resource):
+            # The last report comes again if a run was interrupted after it, and must still end the run.
+            if not reached(resource, self.max_resource) and (_judge or not reached(resource, run.resource)):
+                return Decision.CONTINUE
+            resource = run.resource
         if metrics is not None and not isinstance(metrics, Mapping):
             raise TypeError(f"metrics must be a dict from names to values, got {metrics!r:.80}")
-        history, value = self._history, plain(value)
-        if not _finite(value):
-            history.advance(entry, resource)
-            self._fail(entry, Failure(FailureKind.NON_FINITE, f"reported {value!r:.80} at resource {resource}"))
-            return Decision.STOP
-        if not history.first_report and resource and self._search:
-            self._search.settle(resource, resumable)
-            self._share_budget()
-        history.append(entry, resource, value, metrics)
-        if resource < entry.due and resource < self._cap:
-            if history.journal:
-                history.log_report(entry, value, self.elapsed, judged=False)
+        value, phase = plain(value), self._phases[run.phase]
+        if not is_finite(value):
+            return self._tell_not_finite(run, resource, value)
+        if not self._state.ladders_settled and resource:
+            self._set_ladders(resource, resumable, settled=True)
+        now = self.elapsed
+        event = Reported(run.id, resource, value, _seconds(run, now), now, dict(metrics) if metrics else None)
+        if not (_judge and resource and phase.is_due(run, resource)):
+            self._recorder.record(event)
             return Decision.CONTINUE
-        if resource:
-            self._judge(entry, resumable)
-        history.log_report(entry, value, self.elapsed, judged=True)
-        self._release(entry)
-        return _DECISIONS[entry.status]
+        score = self._score(run, run.curve_with(resource, value))
+        event.outcome = self._unusable(run, score) or phase.judge(run, self._scored(resource, score, resumable), now)
+        self._record(event)
+        return _DECISIONS[run.status]
+
+    def _tell_not_finite(self, run: Run, resource: float, value: float | list[float] | None) -> Decision:
+        early = not run.values and not reached(resource, self._phases[run.phase].first_rung(run))
+        if early and (is_missing(value) or not resource):  # no measurement yet, as before the first episode has ended
+            self._unmeasured[run.id] = resource
+            return Decision.CONTINUE
+        self._fail(run, Failure(FailureKind.NON_FINITE, f"reported {value!r:.80} at resource {resource}"), resource)
+        return Decision.STOP
 
     def done(self, job: Job, value: Any = None) -> None:
-        """Say that a job's training returned by itself. If it never reported, `value` counts at `max_resource`."""
-        if (entry := self._live(job)) is None:
+        """Say that a job's training returned by itself. `value`, if given, is its final score.
+
+        If the job never reported, `value` counts as its report at `max_resource`.
+        """
+        if (run := self._live(job)) is None:
             return
-        if not entry.resource and value is not None:
-            self.tell(job, self.max_resource, value)
-        elif not entry.resource:
-            self._fail(entry, Failure(FailureKind.NO_REPORT, "the objective neither reported nor returned a number"))
+        value = returned_score(value, run.values)
+        if not run.resource:
+            self._done_without_report(run, value)
+            return
+        if value is None or isinstance(value, list):
+            curve = run.curve() if value is None else Curve([run.resource], [mean(value)], {0: value})
+            value = self._score(run, curve) if is_finite(curve.values) else math.nan
+        outcome = self._unusable(run, value) or self._phases[run.phase].complete(run, self._scored(run.resource, value))
+        self._record(Decided([outcome], self.elapsed))
+
+    def _done_without_report(self, run: Run, value: float | list[float] | None) -> None:
+        end = self.max_resource
+        if value is None and run.id in self._unmeasured:
+            self._fail(run, Failure(FailureKind.NON_FINITE, "every report was NaN or None"))
+        elif value is None:
+            self._fail(run, Failure(FailureKind.NO_REPORT, "the objective neither reported nor returned a number"))
+        elif not is_finite(value):
+            self._fail(run, Failure(FailureKind.NON_FINITE, f"returned {value!r:.80}"), end)
         else:
-            if (score := self._scored(entry)) is not None:
-                self._complete(entry, score)
-            self._history.log_decisions(self.elapsed, entry)
-            self._release(entry)
+            score, now = self._score(run, run.curve_with(end, value)), self.elapsed
+            if not self._state.first_report:  # it may be a penalty, so a real report will still fix the rungs
+                self._set_ladders(end, resumable=False, settled=False)
+            outcome = self._unusable(run, score) or self._phases[run.phase].complete(run, self._scored(end, score))
+            self._record(Reported(run.id, end, value, _seconds(run, now), now, outcome=outcome))
 
     def fail(self, job: Job, kind: str, message: str = "", traceback: str = "") -> None:
         """Say that a job failed, or that its save after PAUSE did. `kind` is one of `FailureKind`."""
-        failure = Failure(FailureKind(one_of("kind", kind, map(str, FailureKind))), str(message), str(traceback))
-        if entry := self._live(job):
-            self._fail(entry, failure)
-        elif self._search and (paused := self._history.entries[job.trial]).paused_by(job.attempt):
-            self._search.manager.withdraw([paused], Status.FAILED)
-            self._fail(paused, failure)
+        kind = FailureKind(one_of("kind", kind, map(str, FailureKind)))
+        failure = Failure(kind, valid_unicode(str(message)), valid_unicode(str(traceback)))
+        if run := self._live(job):
+            self._fail(run, failure)
+        elif (run := self._state.runs[job.trial]).status is Status.PAUSED and run.attempt == job.attempt:
+            outcome = Outcome(run.id, Status.FAILED, judgments=(rejudged(run, Verdict.STOPPED),), failure=failure)
+            self._record(Decided([outcome], self.elapsed))
 
     def retry(self, job: Job) -> bool:
-        """Say that a job crashed. True if `ask` will give it again, which it does once a trial; else `fail` it."""
-        entry = self._live(job)
-        if entry and not entry.retried:
-            self._requeue(entry, crashed=True)
+        """Say that a job crashed. True if `ask` will give it again, which it does once per trial; else `fail` it."""
+        run = self._live(job)
+        if run and run.id not in self._state.crashed:
+            self._record(events.Interrupted(run.id, True, self.elapsed))
             return True
-        return entry is None
+        return run is None
 
     def requeue(self, job: Job) -> None:
         """Hand a job back through no fault of its own. `ask` will give it again."""
-        if entry := self._live(job):
-            self._requeue(entry, crashed=False)
+        if run := self._live(job):
+            self._record(events.Interrupted(run.id, False, self.elapsed))
 
-    def _live(self, job: Job) -> Entry | None:
+    def note_misuse(self, job: Job, spoilt: bool) -> None:
+        """Say that a job's objective broke the trial's contract. With `spoilt`, its reports can't be trusted."""
+        self._record(events.Misused(job.trial, spoilt))
+
+    def _live(self, job: Job) -> Run | None:
         """The job's run, unless the job is over."""
-        entries = self._history.entries
-        if not (isinstance(job, Job) and 0 <= job.trial < len(entries) and job.seed == entries[job.trial].seed):
+        runs = self._state.runs
+        if not (isinstance(job, Job) and 0 <= job.trial < len(runs) and job.seed == runs[job.trial].seed):
             raise TypeError(f"job must be a Job from this tuner's ask(), got {job!r}")
-        entry = self._running.get(job.trial)
-        return entry if entry and entry.attempt == job.attempt else None
+        run = self._ledger.on_worker.get(job.trial)
+        return run if run and run.attempt == job.attempt else None
 
-    def _judge(self, entry: Entry, resumable: bool) -> None:
-        if self._search and entry.resource < self._cap and self._search.judged_again(entry, resumable):
-            if entry.status is not Status.RUNNING:
-                self._scored(entry)
-            return
-        if (score := self._scored(entry)) is None:
-            return
-        if self._search and entry.phase is Phase.SEARCH:
-            self._search.judge(entry, score, resumable and entry.resource < self._cap)
-            if entry.status is Status.RUNNING and entry.resource >= self._cap:
-                self._search.manager.end(entry, Status.STOPPED)
-        else:
-            self._complete(entry, score)
+    def _set_ladders(self, first_report: float, resumable: bool, settled: bool) -> None:
+        if self._search and not self._state.retraining:
+            self._record(self._search.ladders_for(first_report, bool(resumable), settled))
+            self._search.follow_ladders()
 
-    def _scored(self, entry: Entry) -> float | None:
-        """Score a run now. A score that is no finite number fails it."""
-        # Smoothing trades noise for lag, which helps to choose but would bias an estimate.
-        score = Last() if entry.phase is Phase.TEST and isinstance(self._score, TailMean) else self._score
-        entry.score = score.of(entry, self._history.sign)
-        if not math.isfinite(entry.score):
-            self._mark_failed(entry, Failure(FailureKind.NON_FINITE, f"its score is {entry.score}"))
-        return entry.score
+    def _score(self, run: Run, curve: Curve) -> float:
+        score = self._state.score or Last()
+        if run.phase is Phase.TEST and isinstance(score, TailMean):
+            score = Last()  # smoothing trades noise for lag, which helps to choose but would bias an estimate
+        return score.of(curve, self._state.sign)
 
-    def _complete(self, entry: Entry, score: float) -> None:
-        if self._search and entry.phase is Phase.SEARCH:
-            self._search.manager.complete_early(entry, score)
-        entry.status = Status.COMPLETED
+    def _scored(self, resource: float, score: float, resumable: bool = False) -> Scored:
+        return Scored(resource, score, ranking.key_of(self._state, score), bool(resumable))
 
-    def _mark_failed(self, entry: Entry, failure: Failure) -> None:
-        entry.status, entry.score, entry.failure = Status.FAILED, None, failure
-        if self._search and entry.phase is Phase.SEARCH:
-            self._search.manager.end(entry, Status.FAILED)
+    def _unusable(self, run: Run, score: float) -> Outcome | None:
+        """The failure of a run whose score is no finite number."""
+        if math.isfinite(score):
+            return None
+        return Outcome(run.id, Status.FAILED, failure=Failure(FailureKind.NON_FINITE, f"its score is {score}"))
 
-    def _fail(self, entry: Entry, failure: Failure) -> None:
-        self._mark_failed(entry, failure)
-        self._history.log_decisions(self.elapsed, entry)
-        self._release(entry)
+    def _fail(self, run: Run, failure: Failure, trained_to: float = 0) -> None:
+        trained_to = max(trained_to, self._unmeasured.pop(run.id, 0))
+        self._record(Decided([Outcome(run.id, Status.FAILED, failure=failure, trained_to=trained_to)], self.elapsed))
 
-    def _requeue(self, entry: Entry, crashed: bool) -> None:
-        self._history.interrupt(entry, crashed, self.elapsed)
-        self._interrupted.append(self._running.pop(entry.id))
+    # Keeping checkpoints bounded
 
-    def _release(self, entry: Entry) -> None:
-        """Follow up on a decision about a run."""
-        if entry.status is Status.RUNNING:
-            return
-        self._running.pop(entry.id, None)
-        self._breaker.note(entry)
-        if entry.phase is Phase.SEARCH:
-            self._scoreboard.note(entry)
-        self._plan.note(entry, self._scoreboard.leader)
-        if self._limits.retrain:
-            self._share_budget()
+    def trim_paused(self) -> list[int]:
+        """Call it after a PAUSE. Now and then it stops the paused trials furthest from promotion, and returns them."""
+        event = self._search and self._search.trim_paused(self.elapsed)
+        return [run.id for run in self._record(event)] if event else []
 
-    def _share_budget(self) -> None:
-        if self._search:
-            self._search.manager.budget.limit = self._plan.search_budget()
+    def unwanted(self, saved: Collection[int]) -> set[int]:
+        """Of the runs that have checkpoints, those that will not resume, and that no result points to."""
+        state, retrain = self._state, self._ledger.limits.retrain
+        trials = [run for run in state.runs_among(saved) if run.phase is Phase.SEARCH]
+        leaders = ranking.ranked(state, trials, max(KEPT_LEADERS, (retrain.top or MOST_FINALISTS) if retrain else 0))
+        wanted = state.shortlisted | state.excused | {run.id for run in (*leaders, *self._failure_limit.suspects())}
+        return {run.id for run in trials if run.status not in (Status.RUNNING, Status.PAUSED)} - wanted
 
     # Looking
 
     def result(self) -> Result:
         """A snapshot of the search."""
-        if self._running:
-            self._history.time = max(self._history.time, self.elapsed)
         with collector_paused():
-            return Result(self._history)
+            return Result(self._state, self.elapsed if self._ledger.on_worker else None)
 
-    def standing(self) -> Standing:
+    def progress(self) -> Progress:
         """A summary whose cost doesn't grow with the search."""
-        return self._scoreboard.standing(self._running.values(), self._search.manager if self._search else None)
+        return progress_of(self._state, self._leader, self._search.manager.standings if self._search else None)
 
-    def keep(self, limit: int) -> set[int]:
-        """The runs whose checkpoints must stay: the running, the shortlist, and `limit` that are only paused.
-
-        Paused trials beyond that, the furthest from promotion, are stopped.
-        """
-        history = self._history
-        kept = {entry.id for entry in history.ranked(history.trials, KEPT_LEADERS)}
-        if history.finals:
-            kept |= {*history.finals.runs, *(run.id for run in history.finals.entries)}
-        if history.titleholder is not None:
-            kept.add(history.titleholder)
-        if self._search:
-            self._search.thin_out(limit, kept, self.elapsed)
-        return kept | {entry.id for entry in history.entries if entry.status in (Status.RUNNING, Status.PAUSED)}
+    def was_judged(self, job: Job) -> bool:
+        """Whether a rung has taken its score from a job's latest report."""
+        run = self._state.runs[job.trial]
+        return any(judgment.resource == run.resource for judgment in run.judgments.values())
 
     def check(self) -> None:
         """Raise `SearchFailed` if the search gave up, or if every trial failed."""
-        self._breaker.check()
+        self._failure_limit.check()
 
     def close(self) -> None:
         """Release the run folder."""
-        if self._history.journal:
-            self._history.journal.close()
+        self._recorder.close()
 
     def __enter__(self) -> Self:
         return self
@@ -384,7 +391,5 @@ class Tuner:
         self.close()
 
 
-def _finite(value: float | list[float] | None) -> TypeGuard[float | list[float]]:
-    if isinstance(value, list):
-        return bool(value) and all(map(math.isfinite, value))
-    return value is not None and math.isfinite(value)
+def _seconds(run: Run, now: float) -> float:
+    return int((now - run.clock) * 1e4 + 0.5) / 1e4

@@ -73,3 +73,13 @@ def test_a_bracket_at_max_resource_trains_all_its_trials_in_full(resumable):
 def test_one_bracket_at_max_resource_is_plain_random_search():
     trials = play(make(budget=270, schedule=ha.Schedule(brackets=[27])), workers=3, resumable=True).result.trials
     assert [trial.resource for trial in trials] == [27] * 10
+
+
+@pytest.mark.parametrize("max_resource", [81, 100, 242])
+@pytest.mark.parametrize(
+    ("allocation", "promotion"), [("hyperband", "auto"), ("hyperband", "sync"), ("adaptive", "sync")]
+)
+def test_hyperbands_counts_hold_where_max_resource_is_no_power_of_eta(max_resource, allocation, promotion):
+    schedule = ha.Schedule(1, 3, brackets=5, allocation=allocation, promotion=promotion)
+    trials = play(make(max_resource=max_resource, n_trials=143, schedule=schedule), workers=7).result.trials
+    assert Counter(trial.bracket for trial in trials) == dict(enumerate([81, 34, 15, 8, 5]))

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import hyperasha as ha
 from hyperasha import Decision
+from tests.support.oracle import violations
 from tests.support.searches import make, play
 
 TOP = 12
@@ -181,7 +182,21 @@ def test_a_flat_metric_still_prunes_unless_ties_are_kept(resumable):
         return sum(trial.status == "completed" for trial in result.trials)
 
     assert 1 <= completed("first") <= 10
+    assert 1 <= completed("share") <= 10
     assert completed("keep") == 90
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_under_a_cap_on_the_score_later_trials_still_finish_and_the_finalists_are_at_the_cap(seed):
+    def capped(job, step):
+        collapses = random.Random(job.seed).random() < 0.2 and step > 5
+        return 59 if collapses else min(500, 1000 * job.config["x"] + 100 * step)
+
+    tuner = make(mode="max", budget=60 * 27, sampler="model", score=None, retrain=ha.Retrain(), seed=seed)
+    result = play(tuner, capped, workers=4).result
+    assert sum(trial.status == "completed" for trial in result.trials) >= 6
+    assert {finalist.trial.score for finalist in result.finalists} == {500}
+    assert len(result.trials) > 100 and not violations(result)
 
 
 def test_promotion_from_9_to_27_takes_18_more_steps():

@@ -36,6 +36,12 @@ def test_a_failed_seed_counts_against_a_finalist():
     assert ranking([[0.0, None, 0.0], [1.0, 1.0, 1.0], [None, None, None]]) == [1, 0, 2]
 
 
+def test_finalists_with_fewer_seeds_compare_on_the_seeds_that_they_share():
+    assert ranking([[5.0, 0.0, 0.0], [6.0], [4.0, 0.5], []]) == [2, 0, 1, 3]
+    # The second left the race behind the first, and does not win by beating the one that overtook that.
+    assert ranking([[1.0, 9.0], [2.0], [3.0, 0.0]]) == [2, 0, 1]
+
+
 @pytest.mark.parametrize("settings", [{"top": 0}, {"seeds": 1.5}, {"test_seeds": -1}, {"test_seeds": None}])
 def test_a_bad_argument_is_named(settings):
     ((name, value),) = settings.items()

@@ -51,7 +51,7 @@ def test_without_a_grace_period_no_rung_lies_below_the_first_report(first):
         ({"brackets": [ha.Bracket(1, share=1), 3]}, "shares add up to 1"),
         ({"allocation": "eqaul"}, "allocation must be one of .* did you mean 'equal'"),
         ({"promotion": "pause"}, "promotion must be one of 'auto', 'stop', 'sync', got 'pause'"),
-        ({"ties": None}, "ties must be one of 'first', 'keep', got None"),
+        ({"ties": None}, "ties must be one of 'share', 'first', 'keep', got None"),
         ({"min_rung_size": 0}, "min_rung_size must be .* at least 1, got 0"),
         ({"grace_period": 9, "brackets": 3}, "brackets=3 contradicts grace_period=9"),
         ({"grace_period": 2, "brackets": [1, 3]}, "grace_period=2 contradicts brackets"),

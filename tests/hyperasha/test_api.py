@@ -76,8 +76,8 @@ def test_retraining_runs_on_the_pool_within_the_search_or_afterwards():
 def test_a_finished_search_starts_no_worker_and_a_larger_limit_extends_it():
     first = search(directory="run", pool=ha.InlinePool())
     unpicklable = threading.Lock()
-    assert search(lambda trial: unpicklable, directory="run").trials == first.trials
-    assert len(search(directory="run", n_trials=15, pool=ha.InlinePool()).trials) == 15
+    assert search(lambda trial: unpicklable, directory="run", allow_changes=True).trials == first.trials
+    assert len(search(directory="run", n_trials=15, allow_changes=True, pool=ha.InlinePool()).trials) == 15
 
 
 def test_two_workers_never_run_more_than_two_trials_and_no_bracket_starves(tmp_path):
@@ -108,6 +108,7 @@ def test_disk_use_stays_bounded_and_the_shortlist_keeps_its_checkpoints(tmp_path
 
     def objective(trial):
         most.append(len(checkpoints.trials(tmp_path / "run")))
+        assert not trial.checkpoint or (trial.checkpoint / "weights").exists()
         for step in range(trial.start + 1, 10):
             trial.report(step, trial.config["x"], save=lambda folder: (folder / "weights").touch())
 

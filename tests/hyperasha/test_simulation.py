@@ -73,9 +73,11 @@ def test_steps_can_be_any_increasing_resources():
 
 
 def test_nan_fails_a_trial_and_frees_its_worker():
-    run = ha.simulate(unpruned(3), lambda job: [math.nan] if job.trial == 1 else falling(job), steps=STEPS, workers=1)
+    run = ha.simulate(
+        unpruned(3), lambda job: [1, math.nan] if job.trial == 1 else falling(job), steps=STEPS, workers=1
+    )
     assert sorted(trial.status for trial in run.result.trials) == ["completed", "completed", "failed"]
-    assert run.wall_time == 19
+    assert run.wall_time == 20
 
 
 @pytest.mark.parametrize(

@@ -15,12 +15,12 @@ def test_four_brackets_share_one_warm_up_and_one_model(monkeypatch):
     fitted, fit = [], model.GaussianProcess.fit
     monkeypatch.setattr(model.GaussianProcess, "fit", lambda self, *data: (fitted.append(self), fit(self, *data))[1])
     schedule = ha.Schedule(brackets=4, allocation="round_robin")
-    tuner = make(max_resource=81, n_trials=4 * model.WARM_UP, schedule=schedule, sampler="model")
+    tuner = make(max_resource=81, n_trials=4 * model.RANDOM_START, schedule=schedule, sampler="model")
     trials = play(tuner).result.trials
-    assert Counter(trial.bracket for trial in trials) == dict.fromkeys(range(4), model.WARM_UP)
+    assert Counter(trial.bracket for trial in trials) == dict.fromkeys(range(4), model.RANDOM_START)
     assert len({id(process) for process in fitted}) == 1
     # With a warm-up for each bracket all would still be random, and a tenth of them below 0.1.
-    later = [trial.config["x"] < 0.1 for trial in trials[model.WARM_UP :]]
+    later = [trial.config["x"] < 0.1 for trial in trials[model.RANDOM_START :]]
     assert sum(later) > len(later) / 4
 
 

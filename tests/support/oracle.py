@@ -10,7 +10,7 @@ from collections import defaultdict
 from itertools import pairwise
 
 import hyperasha as ha
-from brackets.runs import Run
+from brackets.scores import Curve
 from hyperasha import Status, Verdict
 
 TOLERANCE = 1e-9
@@ -72,7 +72,8 @@ def _reports(result):
         due = [level for level in levels if trial.resources and _reached(trial.resources[-1], level)]
         # A report that crosses several rungs is not judged above the one that halts it.
         went_on = trial.status in (Status.RUNNING, Status.COMPLETED)
-        if judged != (due if went_on else due[: len(judged)]):
+        only_returned = [j.verdict for j in trial.rungs] == [Verdict.COMPLETED] and len(trial.resources) == 1
+        if not only_returned and judged != (due if went_on else due[: len(judged)]):
             yield f"trial {trial.id} reached the rungs {due} and was judged at {judged}"
 
 
@@ -88,10 +89,10 @@ def _scores(result):
             count = _first_report_from(trial, j.resource) + 1
             if count > len(trial.resources):
                 continue
-            run = Run(trial.id, 0)
-            run.resources, run.values = list(trial.resources[:count]), list(trial.values[:count])
-            run.samples = {i: trial.samples[at] for i, at in enumerate(run.resources) if at in trial.samples}
-            if not math.isclose(expected := score.of(run, result.sign), j.score, rel_tol=TOLERANCE):
+            resources = trial.resources[:count]
+            samples = {i: trial.samples[at] for i, at in enumerate(resources) if at in trial.samples}
+            expected = score.of(Curve(resources, list(trial.values[:count]), samples), result.sign)
+            if not math.isclose(expected, j.score, rel_tol=TOLERANCE):
                 yield f"trial {trial.id} scored {j.score!r} at rung {j.rung:.12g}, where its curve gives {expected!r}"
 
 
@@ -119,6 +120,16 @@ class _Rung:
         self.keys = {}  # by trial: its loss, then its order of arrival
         self.sorted_keys = []
         self.paused = set()
+        self.shares_ties = schedule["ties"] == "share"
+        self.verdicts = {}  # the latest, by trial
+
+    def has_place_for_tie(self, trial):
+        """Whether a newcomer ties with the cutoff of the others, of whom fewer than 1/eta have passed."""
+        others = [key for key in self.sorted_keys if key != self.keys[trial]]
+        judged = [verdict for other, verdict in self.verdicts.items() if other != trial and verdict != "exempt"]
+        passed = sum(verdict not in (*WAITING, Verdict.STOPPED) for verdict in judged)
+        ties = others and others[max(1, self.places(len(others))) - 1][0] == self.loss(trial)
+        return self.shares_ties and ties and passed < self.places(len(judged) + 1)
 
     def arrive(self, trial, loss):
         self.keys[trial] = loss, len(self.keys)
@@ -164,7 +175,7 @@ class _Replay:
                 rung.arrive(j.trial, self.result.sign * j.score)
             self.unopposed[j.trial].pop(j.rung, None)
             rung.paused.discard(j.trial)
-            self.verdicts[j.trial, j.rung] = j.verdict
+            self.verdicts[j.trial, j.rung] = rung.verdicts[j.trial] = j.verdict
             if fault := self._fault(j, before, rung, ladder.rungs):
                 yield f"trial {j.trial} was {j.verdict} at rung {j.rung:.12g} {fault}"
             if j.verdict in (*WAITING, Verdict.STOPPED):
@@ -197,6 +208,7 @@ class _Replay:
             return None  # its checkpoint was dropped
         better, places = rung.count_better(j.trial), rung.places(len(rung.keys))
         passes_stop_rule, passes_pause_rule = rung.thin or better < max(1, places), better < places
+        passes_stop_rule = passes_stop_rule or (before is None and rung.has_place_for_tie(j.trial))
         may_pause = self.promotion == "auto"
         match j.verdict:
             case Verdict.UNOPPOSED:
@@ -210,7 +222,10 @@ class _Replay:
                 rung.paused.add(j.trial)
                 legal = may_pause and not passes_pause_rule
             case _ if before in WAITING:
-                if (first := min(rung.paused | {j.trial}, key=rung.keys.get)) != j.trial:
+                first = min(rung.paused | {j.trial}, key=rung.keys.get)
+                if (
+                    first != j.trial and not self.result.settings["timeout"]
+                ):  # which passes over trials that are too slow
                     return f"while trial {first} waited there with a better score"
                 legal = passes_pause_rule
             case _:

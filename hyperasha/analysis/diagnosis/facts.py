@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from brackets import Judgment, Last, Status
 from brackets.ladder import REACH, Ladder
-from brackets.runs import Run
-from brackets.scores import BUILT_IN, Score
+from brackets.scores import BUILT_IN, Curve, Score
 from hyperasha.analysis.diagnosis.axes import Axis, axes_of
 from hyperasha.analysis.snapshot import Snapshot
 from hyperasha.records import TrialRecord
@@ -113,8 +112,6 @@ class Facts:
         count = bisect_left(trial.resources, level * REACH) + 1
         if count > len(trial.resources):
             return None
-        run = Run(trial.id, 0)
-        run.resources, run.values = list(trial.resources[:count]), list(trial.values[:count])
-        if trial.samples:
-            run.samples = {i: trial.samples[at] for i, at in enumerate(run.resources) if at in trial.samples}
-        return (self.score or Last()).of(run, self.sign)
+        resources = trial.resources[:count]
+        samples = {i: trial.samples[at] for i, at in enumerate(resources) if at in trial.samples}
+        return (self.score or Last()).of(Curve(resources, list(trial.values[:count]), samples), self.sign)

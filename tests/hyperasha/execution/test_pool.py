@@ -134,7 +134,7 @@ def test_each_way_to_end_gets_its_kind_and_costs_only_that_trial(search):
     assert result.best.curve == [(9, 1.0)]
     failure = result.trials[3].failure
     assert failure.message == "ZeroDivisionError: division by zero"
-    assert "1 / 0" in failure.traceback and "execute.py" not in failure.traceback
+    assert "1 / 0" in failure.traceback and "call.py" not in failure.traceback
 
 
 @every_pool

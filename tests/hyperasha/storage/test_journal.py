@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 import hyperasha as ha
 from hyperasha.storage import journal
+from hyperasha.storage.codec import Codec
+from hyperasha.storage.events import Ranked
 
 fuzz = settings(
     max_examples=150, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
@@ -41,7 +43,7 @@ def lines(tmp_path_factory):
 
 def events(folder):
     found = []
-    journal.read(folder, found.append)
+    journal.read(folder, Codec(), found.append)
     return found
 
 
@@ -49,6 +51,7 @@ def loads_or_says_why(folder, data):
     (folder / journal.FILE_NAME).write_bytes(data)
     try:
         result = ha.load(folder)
+        assert "Trials:" in str(result)
         assert result.shortlist(1) in ([], [result.best])
         assert {row.bracket for row in result.rungs()} == set(range(len(result.ladders)))
     except ha.JournalError as error:
@@ -78,15 +81,16 @@ def test_damage_in_the_middle_is_named_by_its_line_and_nothing_is_overwritten(tm
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [damaged]
 
 
-def test_lines_are_counted_and_kept_in_order_across_batches(tmp_path):
-    writer = journal.Journal(tmp_path)
-    writer.write(*({"n": n} for n in range(10_000)))
+def test_blank_lines_and_windows_line_endings_are_read_and_counted(tmp_path, lines):
+    writer = journal.Journal(tmp_path, Codec())
+    (path := tmp_path / journal.FILE_NAME).write_bytes(lines[0])
+    for n in range(100):
+        writer.write(Ranked([n]))
     writer.close()
-    path = tmp_path / journal.FILE_NAME
-    path.write_bytes(path.read_bytes().replace(b'{"n":5000,', b'\n{"n":5000,'))
-    assert [event["n"] for event in events(tmp_path)] == list(range(10_000))
-    path.write_bytes(path.read_bytes().replace(b'{"n":9000,', b'{"n":9001,'))
-    with pytest.raises(ha.JournalError, match="line 9002"):
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\n\n", 1).replace(b"\n", b"\r\n"))
+    assert [event.trials for event in events(tmp_path)[1:]] == [[n] for n in range(100)]
+    path.write_bytes(path.read_bytes().replace(b"[90]", b"[91]"))
+    with pytest.raises(ha.JournalError, match="line 93"):
         events(tmp_path)
 
 

@@ -1,12 +1,14 @@
 """Retraining the shortlist, and the estimate of the winner's true score."""
 
+import os
 import statistics
 
 import pytest
 
 import hyperasha as ha
 from benchmarks.coverage import estimation_errors
-from tests.support.searches import RAISE, essence, make, noise, noisy, play
+from tests.support.oracle import violations
+from tests.support.searches import LINE, RAISE, essence, falling, make, noise, noisy, play
 
 QUIET = {"pool": ha.InlinePool(), "progress": False}
 
@@ -119,12 +121,116 @@ def test_retraining_afterwards_gives_what_retraining_in_the_call_gives_and_leave
     assert not kept or essence(ha.load(tmp_path)) == essence(after)
 
 
-def test_retraining_twice_uses_fresh_seeds(tmp_path):
-    searched(n_trials=9, directory=tmp_path)
-    first = ha.load(tmp_path).retrain(objective, ha.Retrain(2, 2), **QUIET)
-    second = first.retrain(objective, ha.Retrain(2, 2), **QUIET)
-    assert len(second.runs) == len(first.runs) + 7
-    assert not {run.seed for run in first.runs} & {run.seed for run in second.runs[-7:]}
+@pytest.mark.parametrize("kept", [False, True], ids=["in memory", "in a folder"])
+@pytest.mark.parametrize("request_", [{"top": 5, "seeds": 4}, {}], ids=["fixed", "race"])
+def test_the_same_retraining_twice_trains_nothing(request_, kept, tmp_path):
+    first = searched(n_trials=9, directory=tmp_path if kept else None).retrain(objective, **request_, **QUIET)
+    assert essence(first.retrain(objective, **request_, **QUIET)) == essence(first)
+
+
+def test_larger_counts_add_runs_and_smaller_ones_lose_none(tmp_path):
+    first = searched(n_trials=9, directory=tmp_path).retrain(objective, top=2, seeds=2, **QUIET)
+    more = first.retrain(objective, top=3, seeds=4, test_seeds=5, **QUIET)
+    at_once = searched(n_trials=9).retrain(objective, top=3, seeds=4, test_seeds=5, **QUIET)
+    assert [(f.id, f.scores) for f in more.finalists] == [(f.id, f.scores) for f in at_once.finalists]
+    assert (more.estimate, more.runs[: len(first.runs)]) == (at_once.estimate, first.runs)
+    assert len({(run.config["x"], run.seed) for run in more.runs}) == len(more.runs)
+    assert essence(more.retrain(objective, top=2, seeds=1, test_seeds=1, **QUIET)) == essence(more)
+    assert not violations(more)
+
+
+def test_top_1_means_the_winner_of_the_retraining_and_not_of_the_search():
+    def lucky_in_the_search(trial):
+        trial.report(9, 1 - trial.config["x"])
+
+    first = searched(falling, n_trials=5, schedule=ha.Schedule(9))
+    raced = first.retrain(lucky_in_the_search, top=3, seeds=2, **QUIET)
+    tested = raced.retrain(lucky_in_the_search, top=1, test_seeds=6, **QUIET)
+    assert first.best.id != raced.best.id == tested.best.id
+    assert (tested.estimate.seeds, len(tested.runs) - len(raced.runs), len(tested.finalists)) == (6, 3, 3)
+
+
+@pytest.mark.parametrize("allow_changes", [False, True])
+def test_another_objective_retrains_on_fresh_seeds_unless_its_scores_compare(allow_changes, tmp_path):
+    first = searched(n_trials=9, directory=tmp_path).retrain(objective, top=2, seeds=2, **QUIET)
+    second = first.retrain(lambda trial: 100.0, top=2, seeds=2, allow_changes=allow_changes, **QUIET)
+    assert second.estimate.mean == (first.estimate.mean if allow_changes else 100)
+    assert not {run.seed for run in first.runs} & {run.seed for run in second.runs[len(first.runs) :]}
+
+
+def test_more_seeds_in_the_call_add_to_its_retraining_if_the_budget_can_pay(tmp_path):
+    first = searched(n_trials=9, budget=200, retrain=ha.Retrain(2, 2), directory=tmp_path)
+    second = searched(n_trials=9, budget=200, retrain=ha.Retrain(2, 3, 4), directory=tmp_path)
+    assert [len(f.runs) for f in second.finalists] == [3, 3] and second.estimate.seeds == 4
+    assert second.best.id != first.best.id or len(second.runs) == len(first.runs) + 3
+    with pytest.raises(ValueError, match="budget=200 is too small"):
+        searched(n_trials=9, budget=200, retrain=ha.Retrain(2, 8, 4), directory=tmp_path)
+
+
+def timed(directory, workers=1, step_time=lambda job: 1, **settings):
+    with make(max_resource=9, directory=directory, **settings) as tuner:
+        curve = lambda job: [noisy(job, step) for step in range(1, 10)]  # noqa: E731
+        return ha.simulate(tuner, curve, steps=9, workers=workers, step_time=step_time).result
+
+
+@pytest.mark.parametrize("limits", [{"budget": 150}, {"n_trials": 8}, {}], ids=repr)
+@pytest.mark.parametrize("raised", [1500, 5000])
+def test_test_seeds_that_a_timeout_cut_off_run_once_it_is_raised(limits, raised, tmp_path):
+    settings = {"retrain": ha.Retrain(2, 2), "step_time": lambda job: 40 if job.phase == "test" else 1, **limits}
+    first = timed(tmp_path, timeout=600, **settings)
+    assert not first.estimate or first.estimate.seeds < 3
+    second = timed(tmp_path, timeout=raised if limits else raised + 300, **settings)
+    assert second.estimate.seeds == 3
+    assert not limits or second.trials == first.trials
+
+
+def test_a_doubled_timeout_lets_a_search_on_many_workers_go_on(tmp_path):
+    first = timed(tmp_path, workers=16, timeout=100, retrain=ha.Retrain(5, 5))
+    second = timed(tmp_path, workers=16, timeout=200, retrain=ha.Retrain(5, 5))
+    assert len(second.trials) > 1.5 * len(first.trials)
+    assert (second.estimate.seeds, second.elapsed <= 200) == (3, True)
+
+
+def test_a_bug_in_every_retraining_run_is_raised_and_the_runs_are_repeated_once_it_is_mended(tmp_path):
+    def sometimes_broken(trial):
+        assert not (tmp_path / "broken").exists()
+        objective(trial)
+
+    result = searched(n_trials=9, directory=tmp_path / "run")
+    (tmp_path / "broken").touch()
+    with pytest.raises(ha.SearchFailed, match="retraining runs in a row failed"):
+        result.retrain(sometimes_broken, **QUIET)
+    (tmp_path / "broken").unlink()
+    mended, unharmed = result.retrain(sometimes_broken, **QUIET), searched(n_trials=9).retrain(objective, **QUIET)
+    assert [(f.id, f.scores, f.failed) for f in mended.finalists] == [(f.id, f.scores, 0) for f in unharmed.finalists]
+    assert (mended.estimate, mended.used) == (unharmed.estimate, unharmed.used)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_finalist_has_a_fully_trained_model_also_after_the_search_is_extended(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda fd: None)
+
+    def saving(trial):
+        assert not trial.checkpoint or (trial.checkpoint / "model").exists()
+        for step in range(trial.start + 1, 4):
+            state = f"{trial.config['x']} {step}"
+            trial.report(
+                step, noisy(trial, step), save=lambda folder, state=state: (folder / "model").write_text(state)
+            )
+
+    def search(**limits):
+        settings = {"mode": "min", "max_resource": 3, "seed": seed, "sampler": "random", "directory": tmp_path}
+        return ha.tune(saving, LINE, **settings, **limits, **QUIET)
+
+    results = [
+        search(n_trials=12),
+        search(n_trials=12, retrain=ha.Retrain(8, 1)),
+        search(n_trials=150, retrain=ha.Retrain(16, 1)),
+    ]
+    assert any(finalist.trial.status == "paused" for finalist in results[1].finalists)
+    for trial in [results[0].best, *(finalist.trial for result in results for finalist in result.finalists)]:
+        assert (trial.checkpoint / "model").read_text() == f"{trial.config['x']} 3"
+    assert all(run.checkpoint for run in results[2].runs if run.phase != "search")
 
 
 def test_an_interrupted_search_goes_on_after_a_retraining_in_between(tmp_path):

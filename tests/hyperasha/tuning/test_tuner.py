@@ -8,6 +8,7 @@ import pytest
 
 import hyperasha as ha
 from hyperasha import Decision
+from tests.support.oracle import violations
 from tests.support.searches import LINE, essence, make, noisy, play
 
 ONE_BRACKET = ha.Schedule(1, brackets=1)
@@ -101,9 +102,95 @@ def test_a_trial_that_returns_early_is_completed_and_competes_with_its_last_scor
     early, full = tuner.ask(), tuner.ask()
     tuner.tell(full, 27, 2)
     tuner.tell(early, 5, 1)
-    tuner.done(early, value=99)
+    tuner.done(early)
     best = tuner.result().best
     assert (best.id, best.status, best.resource, best.score) == (0, "completed", 5, 1)
+
+
+@pytest.mark.parametrize(("returned", "score"), [(0.25, 0.25), (np.array([1, 2]), 1.5), ([4, 3], 3), (True, 3)])
+def test_a_number_returned_after_reports_is_the_final_score_and_a_learning_curve_is_none(returned, score):
+    tuner = make(schedule=ha.Schedule(27))
+    tuner.tell(job := tuner.ask(), 1, 4)
+    tuner.tell(job, 2, 3)
+    tuner.done(job, returned)
+    assert (tuner.result().best.score, tuner.result().best.curve) == (score, [(1, 4), (2, 3)])
+
+
+@pytest.mark.parametrize("promotion", ["auto", "sync"])
+@pytest.mark.parametrize("workers", [1, 4])
+def test_a_penalty_returned_before_any_report_does_not_fix_the_rungs(promotion, workers):
+    tuner = make(budget=20 * 27, schedule=ha.Schedule(promotion=promotion))
+    tuner.done(tuner.ask(), 1e9)
+    result = play(tuner, workers=workers).result
+    assert result.ladders[0].rungs == (1, 3, 9, 27)
+    assert len(result.trials) > 25 and result.best.score < 1 and not violations(result)
+
+
+def test_a_penalty_is_no_winner_so_a_real_trial_is_still_trained_in_full():
+    tuner = make(budget=2.2 * 27, schedule=ONE_BRACKET)
+    tuner.done(tuner.ask(), 1e9)
+    assert play(tuner, resumable=True).result.best.score < 2
+
+
+@pytest.mark.parametrize("missing", [math.nan, None, [], [math.nan]], ids=repr)
+@pytest.mark.parametrize("first_value", [1, 3])
+def test_no_measurement_before_the_first_value_is_skipped_and_the_first_value_fixes_the_rungs(missing, first_value):
+    def value(job, step):
+        return missing if step - 1 < first_value else job.config["x"]
+
+    result = play(make(n_trials=20), value, steps=range(28), workers=3).result
+    assert (result.failures, result.ladders[0].rungs[0], result.best.resources[0]) == ({}, first_value, first_value)
+
+
+def test_a_trial_with_no_value_by_its_first_rung_fails_there():
+    tuner = make(schedule=ha.Schedule(3, brackets=1))
+    job = tuner.ask()
+    assert [tuner.tell(job, step, math.nan) for step in (1, 2, 3)] == [Decision.CONTINUE] * 2 + [Decision.STOP]
+    assert (tuner.result().failures, tuner.result().used) == ({"non_finite": 1}, 3)
+
+
+def test_a_score_function_that_raises_changes_neither_the_result_nor_the_journal(tmp_path):
+    faults = iter([ZeroDivisionError])
+
+    def score(values):
+        if len(values) == 3 and (fault := next(faults, None)):
+            raise fault
+        return values[-1]
+
+    with make(score=score, n_trials=1, directory=tmp_path) as tuner:
+        job = tuner.ask()
+        for step in 1, 2:
+            tuner.tell(job, step, 1 / step)
+        with pytest.raises(ZeroDivisionError):
+            tuner.tell(job, 3, 1 / 3)
+        assert essence(tuner.result()) == essence(ha.load(tmp_path))
+        for step in range(3, 28):
+            tuner.tell(job, step, 1 / step)
+        assert essence(tuner.result()) == essence(ha.load(tmp_path))
+        assert [judgment.rung for judgment in tuner.result().best.rungs] == [1, 3, 9, 27]
+
+
+def test_a_report_carries_the_seconds_since_the_one_before_on_a_worker(tmp_path):
+    clock = ha.VirtualClock()
+    with make(max_resource=3, n_trials=3, directory=tmp_path, clock=clock) as tuner:
+        ha.simulate(
+            tuner, lambda job: [job.trial] * 3, steps=3, workers=1, step_time=lambda job: [5, 1, 2], clock=clock
+        )
+    assert list(ha.load(tmp_path).best.durations) == [5, 1, 2]
+
+
+def test_reading_finished_starts_no_trial_and_changes_no_later_one(tmp_path):
+    clock = ha.VirtualClock()
+    with make(timeout=10, clock=clock, directory=tmp_path) as tuner:
+        journal = (tmp_path / "journal.jsonl").read_bytes()
+        assert not tuner.finished
+        assert ((tmp_path / "journal.jsonl").read_bytes(), tuner.result().trials) == (journal, [])
+        clock.now = 11
+        assert (tuner.ask(), tuner.finished) == (None, True)
+    plain, watched = (make(budget=500, sampler="model", retrain=ha.Retrain()) for _ in range(2))
+    ask = watched.ask
+    watched.ask = lambda: (watched.finished, ask())[1]
+    assert essence(play(watched, noisy, resumable=True).result) == essence(play(plain, noisy, resumable=True).result)
 
 
 def test_a_loop_that_counts_from_zero_completes():
@@ -147,7 +234,7 @@ def test_a_save_that_fails_after_a_pause_fails_the_trial():
     for job in jobs:
         tuner.tell(job, 1, job.trial, resumable=True)
     tuner.fail(jobs[0], "error", "disk full")
-    assert tuner.standing().leader.id == 1
+    assert tuner.progress().leader.id == 1
     result = play(tuner, resumable=True).result
     assert (result.trials[0].status, result.best.id, result.best.status) == ("failed", 1, "completed")
 
@@ -220,21 +307,24 @@ def test_nothing_starts_after_the_timeout_and_time_adds_up_over_sessions(tmp_pat
         assert (tuner.elapsed, tuner.ask().trial) == (11, 1)
 
 
-def test_the_standing_agrees_with_the_result():
+def test_the_progress_agrees_with_the_result():
     tuner = make(budget=400)
-    result, standing = play(tuner, noisy, workers=3, resumable=True).result, tuner.standing()
-    assert (standing.leader, standing.used, standing.trials) == (result.best, result.used, len(result.trials))
-    assert sum(standing.statuses.values()) == sum(bracket.trials for bracket in standing.brackets) == standing.trials
-    assert sum(bracket.used for bracket in standing.brackets) == pytest.approx(result.used)
+    result, progress = play(tuner, noisy, workers=3, resumable=True).result, tuner.progress()
+    assert (progress.leader, progress.used, progress.trials) == (result.best, result.used, len(result.trials))
+    assert sum(progress.statuses.values()) == sum(bracket.trials for bracket in progress.brackets) == progress.trials
+    assert sum(bracket.used for bracket in progress.brackets) == pytest.approx(result.used)
 
 
-def test_keeping_few_checkpoints_stops_the_other_paused_trials_and_spares_the_shortlist():
-    tuner = make(n_trials=100, schedule=ONE_BRACKET)
-    play(tuner, resumable=True)
-    kept, result = tuner.keep(5), tuner.result()
-    assert {trial.id for trial in result.shortlist()} <= kept
-    assert {trial.id for trial in result.trials if trial.status == "paused"} <= kept
-    assert len(kept) <= 15
+def test_trimming_stops_the_paused_trials_that_are_furthest_from_promotion():
+    tuner = make(n_trials=200, schedule=ONE_BRACKET)
+    before = play(tuner, resumable=True).result
+    stopped, after = tuner.trim_paused(), tuner.result()
+    assert {trial.id for trial in after.trials if trial.status == "stopped"} == set(stopped) != set()
+    waiting = [trial for trial in after.trials if trial.status == "paused"]
+    assert len(waiting) <= 82 and tuner.trim_paused() == []
+    for gone in map(before.trials.__getitem__, stopped):
+        assert all(trial.score < gone.score for trial in waiting if trial.resource == gone.resource)
+    assert tuner.unwanted(range(200)) <= {t.id for t in after.shortlist(200)[10:] if t.status != "paused"}
 
 
 @pytest.mark.parametrize(

@@ -122,8 +122,8 @@ def test_a_folder_without_a_search_is_named(tmp_path):
 
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "journal.jsonl").write_bytes(sealed({"event": "search", "format": 2}))
-    with pytest.raises(ha.JournalError, match=r"format 2.*upgrade"):
+    (tmp_path / "journal.jsonl").write_bytes(sealed({"event": "search", "format": 3}))
+    with pytest.raises(ha.JournalError, match=r"format 3.*upgrade"):
         ha.load(tmp_path)
 
 

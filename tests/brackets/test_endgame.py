@@ -88,3 +88,36 @@ def test_a_budget_below_one_training_is_kept_and_the_result_says_so(promotion, r
 def test_the_first_limit_reached_ends_the_search():
     assert len(play(make(budget=10_000, n_trials=5)).result.trials) == 5
     assert play(make(budget=100, n_trials=10_000)).result.used <= 100
+
+
+@pytest.mark.parametrize("resumable", [False, True])
+@pytest.mark.parametrize("workers", [1, 4])
+@pytest.mark.parametrize("seed", range(6))
+def test_leaders_finish_before_the_timeout_though_their_epochs_cost_twenty_times_as_much(seed, workers, resumable):
+    timeout = 8000 / workers
+    run = ha.simulate(
+        make(timeout=timeout, seed=seed),
+        lambda job: [job.config["x"] + 1 / step for step in range(1, 28)],
+        steps=27,
+        workers=workers,
+        resumable=resumable,
+        step_time=lambda job: 20 if job.config["x"] < 0.2 else 1,
+    )
+    result = run.result
+    assert timeout / 2 <= run.wall_time <= timeout
+    assert not [trial for trial in result.trials if trial.status == "running"]
+    assert result.best.status == "completed" and result.best.config["x"] < 0.2
+    assert not [t for t in result.trials if t.config["x"] < result.best.config["x"] and t.resource > 9]
+
+
+def test_a_trial_too_slow_to_finish_does_not_keep_the_others_from_promotion():
+    tuner = make(timeout=1000, schedule=ha.Schedule(2, brackets=1), configs=[{"x": 0.5}] * 9 + [{"x": 0.0}])
+    result = ha.simulate(
+        tuner,
+        lambda job: [job.config["x"]] * 27,
+        steps=27,
+        workers=4,
+        step_time=lambda job: 1 if job.config["x"] else 60,
+    ).result
+    assert result.best.config["x"] < 0.05 and result.best.status == "completed"
+    assert not [trial for trial in result.trials if trial.status == "running"]

@@ -1,0 +1,134 @@
+"""Asynchronous successive halving in several brackets at once. `endgame` says what the budget can still pay for."""
+
+import math
+from collections.abc import Sequence
+
+from brackets.allocation import Allocator
+from brackets.endgame import Budget, Endgame
+from brackets.ladder import Ladder, reached
+from brackets.promotion import is_promotable, pause_rule, stop_rule
+from brackets.rung import Rung
+from brackets.schedule import Schedule
+from brackets.standings import Standings
+from brackets.trials import PASSING, Judgment, NewTrial, Resume, Ruling, Scored, Status, Step, Trial, Verdict, rejudged
+
+_STATUS_AFTER = {Verdict.PAUSED: Status.PAUSED, Verdict.STOPPED: Status.STOPPED, Verdict.COMPLETED: Status.COMPLETED}
+
+
+class AshaManager:
+    """A `Manager` that judges each report as it comes, so that no worker ever waits for another."""
+
+    def __init__(self, schedule: Schedule, ladders: Sequence[Ladder], first_report: float) -> None:
+        self.standings = Standings(ladders, schedule.ties)
+        self.allocator = Allocator(schedule, self.standings)
+        self._endgame = Endgame(self.standings)
+        self._schedule = schedule
+        self._provisional = schedule.needs_first_report and not first_report
+
+    # What a free worker does
+
+    def next_step(self, budget: Budget) -> Step | None:
+        """Promote a paused trial; else start a new one; else send a leader on, so that it finishes."""
+        if trial := self._promotable(budget):
+            return self._send_on(trial, Verdict.PROMOTED, budget)
+        if budget.new_trials and self._endgame.has_room_for_new_trial(budget):
+            return NewTrial(self._bracket_for_new_trial(budget))
+        affordable = (trial for trial in self._endgame.wildcards(budget) if self._affords_promotion(trial, budget))
+        if trial := next(affordable, None) or self._endgame.second_chance(budget):
+            return self._send_on(trial, Verdict.WILDCARD, budget)
+        return None
+
+    def _promotable(self, budget: Budget) -> Trial | None:
+        """The best promotable trial of the highest rung."""
+        for rung in self.standings.top_down:
+            first = rung.first_in_line()
+            if first is not None and not self._endgame.has_time(first, budget):  # a slow trial must not block the line
+                first = next((trial for trial in rung.line() if self._endgame.has_time(trial, budget)), None)
+            if first is not None and is_promotable(rung, first):
+                trial = self.standings.trials[first]
+                if self._affords_promotion(trial, budget):
+                    return trial
+        return None
+
+    def _affords_promotion(self, trial: Trial, budget: Budget) -> bool:
+        target = self.standings.target(trial.bracket, len(trial.judgments))
+        return self._endgame.affords(trial.id, trial.resource, target, budget)
+
+    def _send_on(self, trial: Trial, verdict: Verdict, budget: Budget) -> Step:
+        # Its last report may have crossed further rungs, where it is judged now and may halt again.
+        passed, paused = rejudged(trial, verdict), trial.status is Status.PAUSED
+        ruling = self._climb(trial, Scored(trial.resource, passed.score, passed.key, paused), [passed], budget)
+        if ruling.status is Status.RUNNING:
+            return Resume(trial.id, trial.resource if paused else 0, ruling.judgments)
+        return [ruling]
+
+    def _bracket_for_new_trial(self, budget: Budget) -> int:
+        standings = self.standings
+        # Until the first report fixes the ladders, any grace period but the shortest may turn out a full training long.
+        if (
+            self._provisional
+            and self._endgame.unclaimed(budget) < (len(standings.targets) + 1) * standings.max_resource
+        ):
+            return 0
+        bracket = self.allocator.pick()
+        if standings.trials and not self._endgame.affords(None, 0, standings.target(bracket, 0), budget):
+            return self.allocator.most_aggressive
+        return bracket
+
+    # What a report does
+
+    def is_due(self, trial: int, resource: float) -> bool:
+        standings = self.standings
+        return resource >= standings.due[trial] or (trial in standings.unopposed and bool(self._filled_since(trial)))
+
+    def judge(self, trial: Trial, report: Scored, budget: Budget) -> Ruling:
+        judgments: list[Judgment] = []
+        if trial.id in self.standings.unopposed and not reached(report.resource, self.standings.max_resource):
+            for rung in self._filled_since(trial.id):
+                verdict = Verdict.PROMOTED if rung.leads(trial.id) else self._stop_unless_last(trial, report, budget)
+                judgments.append(trial.judgments[rung.level]._replace(verdict=verdict))
+                if verdict is Verdict.STOPPED:
+                    return Ruling(trial.id, Status.STOPPED, judgments)
+        return self._climb(trial, report, judgments, budget)
+
+    def _climb(self, trial: Trial, report: Scored, judgments: list[Judgment], budget: Budget) -> Ruling:
+        pausing = report.resumable and self._schedule.promotion == "auto"
+
+        def rule(rung: Rung, rungs_passed: int) -> Verdict:
+            verdict = pause_rule(rung, report.key) if pausing else stop_rule(rung, report.key, self._min_size(rung))
+            if verdict is Verdict.STOPPED:
+                verdict = self._stop_unless_last(trial, report, budget)
+            if verdict not in PASSING:
+                return verdict
+            target = self.standings.target(trial.bracket, rungs_passed)
+            affordable = self._endgame.affords(trial.id, report.resource, target, budget)
+            return verdict if affordable and self._endgame.has_time(trial.id, budget) else Verdict.UNAFFORDABLE
+
+        judgments += self.standings.climb(trial, report, rule)
+        last = judgments[-1].verdict if judgments else Verdict.EXEMPT
+        if last is Verdict.UNAFFORDABLE:
+            last = Verdict.PAUSED if pausing else Verdict.STOPPED
+        return Ruling(trial.id, _STATUS_AFTER.get(last, Status.RUNNING), judgments)
+
+    def _stop_unless_last(self, trial: Trial, report: Scored, budget: Budget) -> Verdict:
+        return Verdict.WILDCARD if self._endgame.is_last_hope(trial.id, report.resource, budget) else Verdict.STOPPED
+
+    def _filled_since(self, trial: int) -> list[Rung]:
+        """The rungs that a trial passed unopposed, and that now have enough rivals to judge it."""
+        return [rung for rung in self.standings.unopposed[trial] if len(rung.entries) >= self._min_size(rung)]
+
+    def _min_size(self, rung: Rung) -> int:
+        return self._schedule.min_rung_size or math.ceil(rung.eta)
+
+    # The rest of the protocol
+
+    def follow(self, trials: Sequence[Trial], judgments: Sequence[Judgment]) -> None:
+        self.standings.enrol(trials)
+        self.standings.follow(trials, judgments)
+
+    def backlog(self) -> float:
+        return 0
+
+    def furthest_from_promotion(self, keep: int) -> list[int]:
+        places = sorted((place, trial) for rung in self.standings.top_down for place, trial in enumerate(rung.line()))
+        return [trial for _, trial in places[keep:]]

@@ -1,0 +1,143 @@
+"""The core's index of a search: the rung tables, who waits where, and what the running trials are promised."""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+
+from brackets.ladder import REACH, Ladder, reached
+from brackets.rung import Rung
+from brackets.trials import HALTING, Judgment, Scored, Status, Trial, Verdict
+
+
+class Standings:
+    """Everything here derives from the trials and their judgments, and only `follow` changes it.
+
+    Brackets of one group share their rung tables. A bracket's *path* is every rung of its group: its trials are
+    recorded at all of them, but are exempt from those below their grace period.
+    """
+
+    def __init__(self, ladders: Sequence[Ladder], ties: str) -> None:
+        self.ladders = ladders
+        self.max_resource = ladders[0].rungs[-1]
+        tables: dict[tuple[int, float], Rung] = {}
+        for ladder in ladders:
+            for level in ladder.rungs:
+                if (ladder.group, level) not in tables:
+                    tables[ladder.group, level] = Rung(level, ladder.eta, ties)
+        ascending = sorted(tables.items(), key=lambda item: item[0][1])
+        groups: dict[int, list[Rung]] = {}
+        for (group, _), rung in ascending:
+            groups.setdefault(group, []).append(rung)
+        self.paths = [groups[ladder.group] for ladder in ladders]
+        #: The rungs at which a trial can wait, highest first.
+        self.top_down = [rung for _, rung in reversed(ascending) if rung.level != self.max_resource]
+        self._tables = tables
+        self._exempt = [len(groups[ladder.group]) - len(ladder.rungs) for ladder in ladders]
+        self._costs = [ladder.costs() for ladder in ladders]
+
+        self.trials: dict[int, Trial] = {}
+        self.trial_counts = [0] * len(ladders)
+        #: By bracket: the resource that its trials have used, or if they run, are expected to use.
+        self.loads = [0.0] * len(ladders)
+        self.expected_use: dict[int, float] = {}  # each trial's part in `loads`
+        #: For each running trial, the next rung that can halt it. The resource up to there is promised to it.
+        self.targets: dict[int, float] = {}
+        self.promised: float = 0  # the sum of `targets`
+        self.expected_beyond: float = 0  # what the running trials will probably need past their targets
+        #: For each running trial, the resource from which a report reaches a rung.
+        self.due: dict[int, float] = {}
+        #: For each running trial that has any, the rungs that it passed for lack of rivals.
+        self.unopposed: dict[int, list[Rung]] = {}
+        self.overshoot: float = 0  # the furthest that a report has landed past a rung that could halt it
+        self.has_winner = False  # whether some trial has completed
+        self._waiting_at: dict[int, Rung] = {}
+
+    # Looking
+
+    def target(self, bracket: int, rungs_passed: int) -> float:
+        """The next rung that can halt a trial which has passed this many rungs of its path."""
+        return self.ladders[bracket].rungs[max(0, rungs_passed - self._exempt[bracket])]
+
+    def first_in_each_line(self) -> list[tuple[Rung, Trial]]:
+        """The best paused trial of each rung, highest rung first."""
+        return [(rung, self.trials[first]) for rung in self.top_down if (first := rung.first_in_line()) is not None]
+
+    def climb(self, trial: Trial, report: Scored, rule: Callable[[Rung, int], Verdict]) -> list[Judgment]:
+        """Judge a report at each new rung that it reaches, until one halts it.
+
+        `rule` takes a rung and the number of rungs that the trial has passed if it passes this one.
+        """
+        path, resource, judgments = self.paths[trial.bracket], report.resource, []
+        exempt = len(path) if reached(resource, self.max_resource) else self._exempt[trial.bracket]
+        for place in range(len(trial.judgments), len(path)):
+            rung = path[place]
+            if not reached(resource, rung.level):
+                break
+            if rung is path[-1]:
+                verdict = Verdict.COMPLETED
+            else:
+                verdict = Verdict.EXEMPT if place < exempt else rule(rung, place + 1)
+            judgments.append(Judgment(trial.id, rung.level, resource, report.score, verdict, report.key))
+            if verdict in HALTING:
+                break
+        return judgments
+
+    # Following
+
+    def enrol(self, trials: Iterable[Trial]) -> None:
+        """Take in those of these trials that are new."""
+        for trial in trials:
+            if trial.id not in self.trials:
+                self.trials[trial.id] = trial
+                self.trial_counts[trial.bracket] += 1
+                self.expected_use[trial.id] = 0
+
+    def follow(self, trials: Iterable[Trial], judgments: Iterable[Judgment], to_the_end: Container[int] = ()) -> None:
+        """Take in judgments, then the new statuses of enrolled trials. No rung will halt those in `to_the_end`."""
+        for judgment in judgments:
+            self._note(judgment)
+        for trial in trials:
+            self._release(trial.id)
+            use = trial.resource
+            if trial.status is Status.RUNNING:
+                use = self._promise(trial, trial.id in to_the_end)
+            elif trial.status is Status.PAUSED:
+                rung = self._waiting_at[trial.id] = self.paths[trial.bracket][len(trial.judgments) - 1]
+                rung.join_line(trial.id)
+            elif trial.status is Status.COMPLETED:
+                # A trial that skips all rungs to the last has returned a number in place of training, often a penalty.
+                skipped = len(trial.judgments) == 1 < len(self.paths[trial.bracket])
+                self.has_winner |= not (skipped and reached(trial.resource, self.max_resource))
+            self.loads[trial.bracket] += use - self.expected_use[trial.id]
+            self.expected_use[trial.id] = use
+
+    def _note(self, judgment: Judgment) -> None:
+        trial, level, resource, _, verdict, key = judgment
+        rung = self._tables[self.ladders[self.trials[trial].bracket].group, level]
+        rung.note(trial, key, verdict)
+        if resource - level > self.overshoot and level in self.ladders[self.trials[trial].bracket].rungs:
+            self.overshoot = resource - level
+        if verdict is Verdict.UNOPPOSED:
+            self.unopposed.setdefault(trial, []).append(rung)
+        elif trial in self.unopposed:
+            thin = [other for other in self.unopposed.pop(trial) if other is not rung]
+            if thin and verdict not in HALTING:
+                self.unopposed[trial] = thin
+
+    def _promise(self, trial: Trial, to_the_end: bool) -> float:
+        """Book a running trial's way to its next rung, and return the resource that it is expected to reach."""
+        passed = len(trial.judgments)
+        step = -1 if to_the_end else max(0, passed - self._exempt[trial.bracket])
+        target = self.targets[trial.id] = self.ladders[trial.bracket].rungs[step]
+        expected = self._costs[trial.bracket][step]
+        self.promised += target
+        self.expected_beyond += expected - target
+        self.due[trial.id] = self.paths[trial.bracket][passed].level * REACH
+        return expected
+
+    def _release(self, trial: int) -> None:
+        if trial in self.targets:
+            target = self.targets.pop(trial)
+            self.promised -= target
+            self.expected_beyond -= self.expected_use[trial] - target
+            del self.due[trial]
+        elif trial in self._waiting_at:
+            self._waiting_at.pop(trial).leave_line(trial)

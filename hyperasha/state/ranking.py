@@ -1,0 +1,83 @@
+"""The one order of trials. Rungs, the sampler, the finalists and `best` all go by the keys made here."""
+
+import heapq
+import math
+from collections.abc import Iterable
+
+from brackets import Last, Status
+from brackets.race import ranking
+from hyperasha.state.runs import Retraining, Run
+from hyperasha.state.search_state import SearchState
+
+
+def key_of(state: SearchState, score: float) -> float:
+    """What a score is ranked by. Lower is better."""
+    return state.sign * score
+
+
+def score_of(state: SearchState, run: Run) -> float | None:
+    """A run's score as it stands. Where a loaded search lacks the user's function, the last value serves."""
+    if run.status is not Status.RUNNING:
+        return run.score
+    if not run.resource or not run.values:
+        return None
+    score = (state.score or Last()).of(run.curve(), state.sign)
+    return score if math.isfinite(score) else None
+
+
+def ranked(state: SearchState, runs: Iterable[Run], most: int | None = None) -> list[Run]:
+    """The runs that have a score, best first: completed ones, then by resource reached, then by key.
+
+    Where scores have a cap, many trials reach it and most of them lose a tie at some rung. One that matches the
+    best completed trial has shown more than a completed one that fell short, so it stands before that.
+    """
+    keyed = []
+    for run in runs:
+        key = run.key
+        if run.status is Status.RUNNING:
+            key = None if (score := score_of(state, run)) is None else key_of(state, score)
+        if key is not None:
+            keyed.append((key, run))
+    best = min((key for key, run in keyed if run.status is Status.COMPLETED), default=None)
+    order = [
+        (key != best, -math.inf if run.status is Status.COMPLETED else -run.resource, key, run.id) for key, run in keyed
+    ]
+    return [state.runs[place[-1]] for place in (sorted(order) if most is None else heapq.nsmallest(most, order))]
+
+
+def race_order(retraining: Retraining) -> list[int]:
+    """The finalists by their retraining runs so far, best first."""
+    finalists = list(dict.fromkeys([*retraining.entrants, *retraining.runs]))
+    return [finalists[place] for place in ranking([retraining.losses(trial) for trial in finalists])]
+
+
+def shortlist(state: SearchState, most: int | None = None) -> list[int]:
+    """The trials as a result lists them: the finalists, then the others by their scores in the search."""
+    first = []
+    if state.retraining:
+        first = state.retraining.ranking or race_order(state.retraining)
+    elif state.earlier_winner is not None and state.ledger.limits.retrain:
+        first = [state.earlier_winner]  # it stands until the next retraining has a better one
+    return list(dict.fromkeys([*first, *(run.id for run in ranked(state, state.trials, most))]))[:most]
+
+
+class Leader:
+    """Follows the first trial of `ranked` among those that have left a worker, without ranking all of them."""
+
+    def __init__(self, state: SearchState) -> None:
+        self._state = state
+        self.run = self._best_of(state.trials)
+
+    def follow(self, trial: Run) -> None:
+        """Take note of a trial that has left its worker."""
+        leader = self.run
+        if trial is leader:
+            if trial.status is Status.FAILED:
+                self.run = self._best_of(self._state.trials)
+        elif not leader or leader.status is not Status.COMPLETED:
+            self.run = self._best_of([trial, leader or trial])
+        elif trial.status is Status.COMPLETED:
+            self.run = self._best_of([trial, leader])
+
+    def _best_of(self, runs: Iterable[Run]) -> Run | None:
+        return next(iter(ranked(self._state, runs, 1)), None)

@@ -1,0 +1,311 @@
+"""Everything that has happened in a search. It changes only by `apply`, live and on load alike."""
+
+import sys
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from msgspec.structs import asdict, replace
+
+from brackets import Judgment, Status
+from brackets.checks import number, positive
+from brackets.ladder import Ladder
+from brackets.scores import BUILT_IN, Score, mean
+from brackets.trials import TRANSITIONS
+from hyperasha.records import Limits, Observation, Phase
+from hyperasha.state.ledger import Ledger
+from hyperasha.state.runs import Retraining, Run
+from hyperasha.storage import events
+from hyperasha.storage.codec import Codec
+
+_LARGEST = sys.float_info.max
+
+
+class SearchState:
+    """The state of a search. `apply` raises for an event that does not fit it, so a bad line is named as it is read."""
+
+    definition: events.Defined
+
+    def __init__(self, codec: Codec, score: Score | None = None, directory: Path | None = None) -> None:
+        self.codec = codec
+        self.score = score  # None where a loaded search lacks the user's function
+        self.directory = directory
+        self.format = events.FORMAT  # of the run folder
+        self.defined = False
+        self.sign = 1  # -1 when maximising
+        self.code: events.Code = {}
+        self.ledger = Ledger()
+        self.sessions: list[tuple[float, Limits]] = []  # when each call began, and its limits
+        self.ladders: list[Ladder] = []
+        self.first_report: float = 0  # where the objective first reports, and whether it could save there
+        self.resumable = False
+        self.ladders_settled = False
+        self.runs: list[Run] = []  # by id
+        self.trials: list[Run] = []  # the first run of each configuration
+        self.further_runs: dict[int, list[Run]] = {}  # by trial: its configuration's other runs
+        self.statuses: Counter[Status] = Counter()  # of the trials
+        self.interrupted: dict[int, Run] = {}  # running, but on no worker; in the order in which to resume them
+        self.crashed: set[int] = set()  # the runs that have crashed in this call
+        self.excused: set[int] = set()  # failed runs that are to run again
+        self.misuse: events.Misused | None = None  # if that ended the latest call
+        self.judgments: list[Judgment] = []
+        self.observations: list[Observation] = []
+        self.retraining: Retraining | None = None
+        self.earlier_retraining: Retraining | None = None  # set aside while the search goes on
+        self.earlier_winner: int | None = None
+        self.shortlisted: set[int] = set()  # every finalist so far, and the leaders at the end of each earlier call
+
+    def apply(self, event: events.Event) -> Sequence[Run]:
+        """Change the state as an event says, and return the runs that it started, resumed or decided."""
+        return self._HANDLERS[type(event)](self, event) or ()
+
+    def runs_among(self, ids: Iterable[int]) -> list[Run]:
+        """The runs that have these ids."""
+        return [self.runs[run] for run in ids if run < len(self.runs)]
+
+    # The search as a whole
+
+    def _defined(self, event: events.Defined) -> None:
+        if self.defined:
+            raise ValueError("the search is defined already")
+        positive("max_resource", event.max_resource)
+        self._define(event)
+
+    def _redefined(self, event: events.Redefined) -> None:
+        self._define(replace(self.definition, **asdict(event)))
+
+    def _define(self, definition: events.Defined) -> None:
+        score = dict(self.codec.decode(asdict(definition))["score"])
+        if self.score is None and (name := score.pop("name")) in BUILT_IN:
+            self.score = BUILT_IN[name](**score)
+        self.definition, self.defined, self.sign = definition, True, 1 if definition.mode == "min" else -1
+
+    def _opened(self, event: events.Opened) -> None:
+        self.interrupted = dict(sorted((self.interrupted | self.ledger.on_worker).items()))
+        self.ledger.open_session(event.limits, event.only_retrains, event.time)
+        self.sessions.append((event.time, event.limits))
+        self.code |= event.code
+        self.shortlisted.update(event.leaders)
+        self.crashed.clear()
+        if not event.only_retrains or (self.misuse and self.runs[self.misuse.run].phase is not Phase.SEARCH):
+            self.misuse = None
+
+    def _ladders_set(self, event: events.LaddersSet) -> None:
+        for ladder in event.ladders:
+            number("eta", ladder.eta, above=1)
+            positive("the lowest rung", min(ladder.rungs))
+            positive("the highest rung", max(ladder.rungs))
+        self.ladders, self.first_report = event.ladders, event.first_report
+        self.resumable, self.ladders_settled = event.resumable, event.settled
+        for trial in self.trials:  # there may be fewer brackets now than when these began
+            trial.bracket = min(trial.bracket, len(event.ladders) - 1)
+
+    # Jobs
+
+    def _trial_started(self, event: events.TrialStarted) -> Sequence[Run]:
+        if event.bracket >= len(self.ladders):
+            raise ValueError(f"there is no bracket {event.bracket}")
+        run = Run(event.run, event.run, event.config, event.seed, event.task, Phase.SEARCH, self.ledger.used)
+        run.bracket, run.round = event.bracket, event.round
+        self._add(run, event.time)
+        self.trials.append(run)
+        self.statuses[Status.RUNNING] += 1
+        return (run,)
+
+    def _run_started(self, event: events.RunStarted) -> Sequence[Run]:
+        retraining, config = self._retraining(), self.runs[event.trial].config
+        siblings = {Phase.RETRAIN: retraining.runs, Phase.TEST: retraining.tests}[event.phase][event.trial]
+        run = Run(event.run, event.trial, config, event.seed, event.task, event.phase, self.ledger.used)
+        self._add(run, event.time)
+        siblings.append(run)
+        self.further_runs.setdefault(run.trial, []).append(run)
+        return (run,)
+
+    def _add(self, run: Run, time: float) -> None:
+        if run.id != len(self.runs):
+            raise ValueError(f"run {len(self.runs)} must come next")
+        self.runs.append(run)
+        self.ledger.take_worker(run, time)
+
+    def _resumed(self, event: events.Resumed) -> Sequence[Run]:
+        run, ledger = self.runs[event.run], self.ledger
+        self._judge(run, event.judgments)
+        self._set_status(run, Status.RUNNING)
+        self.interrupted.pop(run.id, None)
+        ledger.take_worker(run, event.time)
+        repeated = run.resource - number("start", event.start)
+        ledger.used += repeated
+        ledger.settled[run.phase] += repeated
+        return (run,)
+
+    def _interrupted(self, event: events.Interrupted) -> None:
+        run = self.interrupted[event.run] = self.ledger.on_worker[event.run]
+        self.ledger.time = event.time
+        self.ledger.leave_worker(run)
+        if event.crashed:
+            self.crashed.add(run.id)
+
+    # Reports and decisions
+
+    def _reported(self, event: events.Reported) -> Sequence[Run] | None:
+        ledger, resource, value = self.ledger, event.resource, event.value
+        run = ledger.on_worker[event.run]
+        step = resource - run.resource
+        if step < 0 or resource > _LARGEST:
+            raise ValueError(f"resource {resource} of run {run.id} does not follow {run.resource}")
+        if step or not run.values:
+            run.resources.append(resource)
+            run.durations.append(event.seconds)
+        else:
+            run.values.pop()
+            run.samples.pop(len(run.values), None)
+            run.durations[-1] += event.seconds
+        if isinstance(value, list):
+            run.samples[len(run.values)] = array("d", value)
+            value = mean(value)
+        run.values.append(value)
+        if event.metrics:
+            run.metrics[resource] = run.metrics.get(resource, {}) | event.metrics
+        run.resource = resource
+        run.clock = ledger.time = event.time
+        ledger.used += step
+        if step > ledger.longest_step:
+            ledger.longest_step = step
+        return (self._settle(event.outcome),) if event.outcome else None
+
+    def _decided(self, event: events.Decided) -> Sequence[Run]:
+        self.ledger.time = event.time
+        return [self._settle(outcome) for outcome in event.outcomes]
+
+    def _settle(self, outcome: events.Outcome) -> Run:
+        run, status = self.runs[outcome.run], outcome.status
+        if (status is Status.FAILED) != bool(outcome.failure) or (outcome.score is None) != (outcome.key is None):
+            raise ValueError("a failed run has a failure, and a score has a key")
+        if outcome.trained_to > run.resource:
+            self.ledger.used += number("trained_to", outcome.trained_to) - run.resource
+            run.resource = outcome.trained_to
+        self._judge(run, outcome.judgments)
+        self._set_status(run, status)
+        run.score, run.key, run.failure = outcome.score, outcome.key, outcome.failure
+        if status is not Status.RUNNING:
+            self.ledger.leave_worker(run)
+            if status is Status.FAILED:  # it keeps its `start`, in case the failure is excused
+                if run.phase is Phase.SEARCH:
+                    self.observations.append(Observation(run.id, run.resource, None))
+            else:
+                run.start = outcome.start
+        return run
+
+    def _judge(self, run: Run, judgments: Iterable[Judgment]) -> None:
+        for judgment in judgments:
+            if judgment.trial != run.id or run.phase is not Phase.SEARCH:
+                raise ValueError(f"run {run.id} can't have a judgment of trial {judgment.trial}")
+            if judgment.rung not in run.judgments:
+                self.observations.append(Observation(run.id, judgment.rung, self.sign * judgment.key))
+            run.judgments[judgment.rung] = judgment
+            self.judgments.append(judgment)
+
+    def _set_status(self, run: Run, status: Status) -> None:
+        """The one place where a status changes."""
+        before = run.status
+        if status not in TRANSITIONS[before]:
+            raise ValueError(f"run {run.id} is {before}, and can't become {status}")
+        if status is before:
+            return
+        if before is Status.RUNNING:
+            self.ledger.settled[run.phase] += run.resource
+        elif status is Status.RUNNING:
+            self.ledger.settled[run.phase] -= run.resource
+        if run.phase is Phase.SEARCH:
+            self.statuses[before] -= 1
+            self.statuses[status] += 1
+        run.status, run.failure = status, None
+
+    # Faults that are not the configuration's
+
+    def _excused(self, event: events.Excused) -> None:
+        self.excused.update(self.runs[run].id for run in event.runs)
+
+    def _misused(self, event: events.Misused) -> None:
+        self.misuse = replace(event, run=self.runs[event.run].id)
+
+    def _retried(self, event: events.Retried) -> None:
+        ids, ledger = set(event.runs), self.ledger
+        self.excused -= ids
+        for run in map(self.runs.__getitem__, event.runs):
+            if run.phase is not Phase.SEARCH and run.failure:
+                self._drop_from_retraining(run)
+                continue
+            self._set_status(run, Status.RUNNING)
+            self.interrupted[run.id], run.retried = run, True
+            reported = 0 if event.afresh or not run.resources else run.resources[-1]
+            ledger.used -= run.resource - reported
+            run.resource = reported
+            if event.afresh:
+                run.clear_reports()
+        kept = (seen for seen in self.observations if seen.trial not in ids or not (event.afresh or seen.score is None))
+        self.observations = list(kept)
+        if event.afresh:
+            self.judgments = [judgment for judgment in self.judgments if judgment.trial not in ids]
+
+    def _drop_from_retraining(self, run: Run) -> None:
+        retraining = self._retraining()
+        (retraining.tests if run.phase is Phase.TEST else retraining.runs)[run.trial].remove(run)
+        self.ledger.used -= run.resource
+        self.ledger.settled[run.phase] -= run.resource
+        if run.phase is Phase.RETRAIN:
+            retraining.ranking = None
+
+    # Retraining
+
+    def _shortlisted(self, event: events.Shortlisted) -> None:
+        if any(self.runs[trial].phase is not Phase.SEARCH for trial in event.trials):
+            raise ValueError("finalists must be trials of the search")
+        retraining = self.retraining or self.earlier_retraining
+        if event.fresh or retraining is None:
+            retraining = Retraining(len(self.runs) - len(self.trials), self.ledger.limits)
+        self.shortlisted.update(event.trials)
+        for trial in event.trials:
+            retraining.runs.setdefault(trial, [])
+            retraining.tests.setdefault(trial, [])
+        retraining.entrants, retraining.race, retraining.test_seeds = event.trials, event.race, event.test_seeds
+        retraining.limits, retraining.objective, retraining.ranking = self.ledger.limits, event.objective, None
+        self.retraining, self.earlier_retraining = retraining, None
+
+    def _ranked(self, event: events.Ranked) -> None:
+        retraining = self._retraining()
+        places = {trial: place for place, trial in enumerate(event.trials)}
+        retraining.ranking = sorted(retraining.runs, key=places.__getitem__)
+
+    def _reopened(self, event: events.Reopened) -> None:
+        if self.retraining:
+            self.earlier_retraining, self.retraining = self.retraining, None
+            if self.earlier_retraining.ranking:
+                self.earlier_winner = self.earlier_retraining.ranking[0]
+        self.ledger.used_at_reopening = self.ledger.used
+
+    def _retraining(self) -> Retraining:
+        if self.retraining is None:
+            raise ValueError("no retraining has begun")
+        return self.retraining
+
+    _HANDLERS: ClassVar[dict[type, Callable[["SearchState", Any], Sequence[Run] | None]]] = {
+        events.Defined: _defined,
+        events.Redefined: _redefined,
+        events.Opened: _opened,
+        events.LaddersSet: _ladders_set,
+        events.TrialStarted: _trial_started,
+        events.RunStarted: _run_started,
+        events.Resumed: _resumed,
+        events.Interrupted: _interrupted,
+        events.Reported: _reported,
+        events.Decided: _decided,
+        events.Excused: _excused,
+        events.Misused: _misused,
+        events.Retried: _retried,
+        events.Shortlisted: _shortlisted,
+        events.Ranked: _ranked,
+        events.Reopened: _reopened,
+    }
