@@ -11,13 +11,17 @@ _TAIL = 4096
 
 def path(directory: Path, trial: int) -> Path:
     """Return the file that holds what a trial printed, if it printed anything."""
-    return directory / f"logs/{trial}.log"
+    return Path(_name(directory, trial))
+
+
+def _name(directory: Path, trial: int) -> str:
+    return f"{directory}/logs/{trial}.log"  # needed twice for every task, and a string is cheaper than a Path
 
 
 @contextlib.contextmanager
 def capture(directory: Path, trial: int) -> Iterator[None]:
     """Send a worker's output to a trial's log, by descriptor, to catch C code and children too."""
-    log = os.open(path(directory, trial), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+    log = os.open(_name(directory, trial), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.close(log)
@@ -38,10 +42,10 @@ def append(directory: Path, trial: int, data: bytes) -> None:
 
 def drop_if_empty(directory: Path, trial: int) -> None:
     """Delete a trial's log if it printed nothing."""
-    log = path(directory, trial)
+    log = _name(directory, trial)
     with contextlib.suppress(OSError):
-        if not log.stat().st_size:
-            log.unlink()
+        if not os.stat(log).st_size:
+            os.unlink(log)
 
 
 def tail(directory: Path, trial: int) -> str:

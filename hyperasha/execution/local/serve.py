@@ -1,4 +1,4 @@
-"""The inside of a worker process: load the objective once, then run tasks until the pipe closes."""
+"""The inside of a worker process: load the objective once, then run tasks until the driver disconnects."""
 
 import atexit
 import faulthandler
@@ -9,23 +9,23 @@ import sys
 import threading
 import time
 import traceback
-from multiprocessing.connection import Connection
 from pathlib import Path
 
 from brackets import Decision
 from hyperasha.execution.call import execute
-from hyperasha.execution.local import joblib_internals, payload, script, wire
+from hyperasha.execution.local import joblib_internals, payload, script
 from hyperasha.execution.local.children import ScriptNames
 from hyperasha.execution.local.health import Health
+from hyperasha.execution.local.wire import Wire
 from hyperasha.execution.pool import ANSWERED, Ended, Fatal, Message
 from hyperasha.storage import logs
 from hyperasha.system import files, signals
 
 
-def serve(pipe: Connection, signal_channel: socket.socket, payload_fd: int, directory: Path, mark: str) -> None:
+def serve(end: socket.socket, signal_channel: socket.socket, payload_fd: int, directory: Path, mark: str) -> None:
     """Be a worker. The arguments are the other ends of what `Worker` holds."""
     signals.leave_terminal()
-    files.keep_from_children(pipe.fileno())  # a child that held it would hide our death
+    files.keep_from_children(end.fileno())  # a child that held it would hide our death
     signal_channel.setblocking(False)
     signals.forward_to(signal_channel)
     signals.stop_forwarding_in_forks()
@@ -34,27 +34,25 @@ def serve(pipe: Connection, signal_channel: socket.socket, payload_fd: int, dire
     joblib_internals.divide_threads_among_nested_workers()
     faulthandler.enable()
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    _run_tasks(pipe, signal_channel, payload_fd, directory, Health(mark))
+    _run_tasks(Wire(end), signal_channel, payload_fd, directory, Health(mark))
     # Before Python 3.13, multiprocessing first waits for our children, but a nested pool ends only in these
     # two steps. So take them now, in the order of an ordinary script's exit.
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
 
 
-def _run_tasks(
-    pipe: Connection, signal_channel: socket.socket, payload_fd: int, directory: Path, health: Health
-) -> None:
+def _run_tasks(wire: Wire, signal_channel: socket.socket, payload_fd: int, directory: Path, health: Health) -> None:
     pid = os.getpid()
 
     def send(message: Message) -> Decision:
         if os.getpid() != pid:
             raise RuntimeError("trial.report must be called in the objective's own process, not in a child")
         try:
-            pipe.send_bytes(wire.encode(message))
+            wire.send(message)
             if not isinstance(message, ANSWERED):
                 return Decision.CONTINUE
-            decision: Decision = wire.decode(pipe.recv_bytes())
-        except (OSError, EOFError):  # the driver is gone, and the guard is about to kill us
+            decision: Decision = wire.receive()
+        except OSError:  # the driver is gone, and the guard is about to kill us
             os._exit(1)
         return decision
 
@@ -68,8 +66,8 @@ def _run_tasks(
     script_names = ScriptNames(payload_fd, setup)
     while True:
         try:
-            task = wire.decode(pipe.recv_bytes())
-        except (OSError, EOFError):
+            task = wire.receive()
+        except OSError:
             return
         began = time.monotonic()
         signals.forward_to(signal_channel)

@@ -87,7 +87,7 @@ class Slots(Session):
             Worker.kill_all([worker for worker in workers if worker not in idle])
             workers = idle
             for worker in idle:
-                worker.close_pipe()
+                worker.disconnect()
             for worker in idle:
                 worker.join(deadline - time.monotonic())
         finally:

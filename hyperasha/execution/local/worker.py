@@ -9,12 +9,13 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from multiprocessing import resource_tracker
+from multiprocessing import connection, resource_tracker
 from pathlib import Path
 
 from brackets import Decision
-from hyperasha.execution.local import joblib_internals, serve, wire
+from hyperasha.execution.local import joblib_internals, serve
 from hyperasha.execution.local.children import InheritedFile
+from hyperasha.execution.local.wire import Wire
 from hyperasha.execution.pool import Crashed, Message, Task
 from hyperasha.storage import logs
 from hyperasha.system import files, processes, signals
@@ -24,7 +25,7 @@ _starting = threading.Lock()  # the threads of a Dask worker share one daemon fl
 
 
 class Worker:
-    """A process with one pipe to us, in a process group of its own, that can't outlive us.
+    """A process with one connection to us, in a process group of its own, that can't outlive us.
 
     Parameters
     ----------
@@ -40,15 +41,16 @@ class Worker:
         logs.path(directory, 0).parent.mkdir(exist_ok=True)
         self._guard: Guard | None = None
         self._mark = f"HYPERASHA_WORKER_{os.urandom(8).hex()}"
-        self._pipe, their_pipe = multiprocessing.Pipe()
+        our_end, their_end = socket.socketpair()
+        self._wire = Wire(our_end)
         self._signals, their_signals = socket.socketpair()
         self._signals.setblocking(False)
-        files.keep_from_children(self._pipe.fileno())
-        arguments = their_pipe, their_signals, InheritedFile(payload_fd), directory, self._mark
+        files.keep_from_children(our_end.fileno())
+        arguments = their_end, their_signals, InheritedFile(payload_fd), directory, self._mark
         self._process = joblib_internals.loky_process(serve.serve, arguments, {**env, self._mark: "1"})
         resource_tracker.ensure_running()  # starting it unblocks SIGINT, so do that first
         try:
-            with their_pipe, their_signals, _free_of_dask_settings(), signals.blocked({signal.SIGINT}):
+            with their_end, their_signals, _free_of_dask_settings(), signals.blocked({signal.SIGINT}):
                 self._process.start()
                 assert self._process.pid is not None
                 self._guard = Guard(self._process.pid, self._mark)
@@ -58,32 +60,32 @@ class Worker:
 
     def fileno(self) -> int:
         """Return the descriptor that turns readable when `receive` has something."""
-        return self._pipe.fileno()
+        return self._wire.socket.fileno()
 
     def send(self, message: Task | Decision) -> None:
         """Send a task or an answer. If the process is dead, `receive` will say so."""
         with contextlib.suppress(OSError):
-            self._pipe.send_bytes(wire.encode(message))
+            self._wire.send(message)
 
     def receive(self) -> Message:
         """Return the next message; `Crashed` if the process has died, or was told from outside to stop."""
         try:
-            message: Message = wire.decode(self._pipe.recv_bytes())
-        except (OSError, EOFError):
-            self.join(0.1)  # the pipe closes a moment before the exit code is known
+            message: Message = self._wire.receive()
+        except OSError:
+            self.join(0.1)  # its socket closes a moment before the exit code is known
             return self._death()
         # After a stop signal the training may have been cut short, so not even a report can be trusted.
         return self._interruption() or message
 
     def check(self) -> Message | None:
-        """Look at the process itself: a child forked by C code can hold a dead worker's pipe open."""
+        """Look at the process itself: a child forked by C code can hold a dead worker's socket open."""
         if self._process.exitcode is None:
             return None
-        return self.receive() if self._pipe.poll() else self._death()
+        return self.receive() if connection.wait([self._wire.socket], 0) else self._death()
 
     def _death(self) -> Crashed:
         code = self._process.exitcode
-        how = "closed its pipe" if code is None else processes.describe_exit(code)
+        how = "closed its connection" if code is None else processes.describe_exit(code)
         blameless = code is not None and signals.stopped_from_outside(code)
         return self._interruption() or Crashed(f"the worker process {how}", blameless)
 
@@ -91,9 +93,9 @@ class Worker:
         name = signals.forwarded_stop_signal(self._signals)
         return None if name is None else Crashed(f"the worker process received {name}", blameless=True)
 
-    def close_pipe(self) -> None:
-        """Close the pipe, upon which an idle worker runs its exit handlers and exits."""
-        self._pipe.close()
+    def disconnect(self) -> None:
+        """Close our end, upon which an idle worker runs its exit handlers and exits."""
+        self._wire.socket.close()
 
     def join(self, timeout: float) -> None:
         """Wait up to `timeout` seconds for the process to exit."""
@@ -112,7 +114,7 @@ class Worker:
             guard, worker._guard = worker._guard, None
             if guard is not None:
                 guard.dismiss()
-            worker.close_pipe()
+            worker.disconnect()
             worker._signals.close()
             worker.join(deadline - time.monotonic())
 
