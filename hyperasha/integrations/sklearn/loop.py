@@ -104,4 +104,6 @@ class CrossValidation:
         decision = self.tuner.tell(job, candidate.level, candidate.scores, resumable=True, metrics=metrics)
         if decision is Decision.PAUSE:
             self._parked.put(job.trial, candidate.fits)
+            for stopped in self.tuner.trim_paused():
+                self._parked.drop(stopped)
         return decision

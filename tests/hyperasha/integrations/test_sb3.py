@@ -146,6 +146,23 @@ def test_without_checkpoints_trials_are_stopped(sb3, tmp_path):
     assert result.best.checkpoint is None
 
 
+def test_the_code_after_learn_runs_in_completed_trials_and_a_repeat_is_no_change(sb3, tmp_path):
+    exported = []
+
+    def objective(trial):
+        model = ppo(sb3, 24, **trial.config)
+        model.learn(192, callback=ha.SB3Callback(trial, envs(), every=64, n_eval_episodes=1))
+        exported.append(trial.id)
+        return model
+
+    options = {"mode": "max", "max_resource": 192, "pool": ha.InlinePool(), "directory": tmp_path, "seed": 0}
+    for n_trials in (4, 6):
+        result = ha.tune(objective, {"gamma": ha.Float(0.9, 1)}, n_trials=n_trials, **options)
+    assert sorted(exported) == [trial.id for trial in result.trials if trial.status == "completed"]
+    assert result.best.resources == (64, 128, 192)
+    assert not result.failures
+
+
 def test_a_search_on_a_worker_pauses_and_promotes_under_subproc_vec_env(sb3, tmp_path):
     def objective(trial):
         from stable_baselines3 import PPO

@@ -30,6 +30,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hyperasha as ha
 from hyperasha.integrations.sklearn import HyperASHASearchCV
+from hyperasha.integrations.sklearn.parked import ParkedFits
 
 X, y = make_classification(300, 8, n_informative=5, random_state=0)
 TREES = {"max_depth": stats.randint(1, 12), "min_samples_leaf": stats.randint(1, 30)}
@@ -441,6 +442,13 @@ def test_a_promoted_candidate_repeats_no_epoch_however_many_or_large_the_paused_
     search = HyperASHASearchCV(model, distributions, sampler="random", random_state=0, **options).fit(ROWS, y)
     assert len(set(Spy.seen)) == len(Spy.seen)
     assert search.best_score_ == max(search.cv_results_["param_quality"])
+
+
+def test_the_paused_candidates_in_memory_are_bounded(monkeypatch):
+    sizes, put = [], ParkedFits.put
+    monkeypatch.setattr(ParkedFits, "put", lambda self, *fits: (put(self, *fits), sizes.append(len(self._parked))))
+    HyperASHASearchCV(Spy(), {"quality": stats.uniform()}, n_iter=300, sampler="random", random_state=0).fit(ROWS, y)
+    assert len(sizes) > 200 > 120 > max(sizes)
 
 
 def test_a_large_model_can_be_trained_further_on_a_worker():
