@@ -58,8 +58,6 @@ _WORKER_CHECK_INTERVAL = 1.0  # seconds
 _WARN_AFTER = 60.0  # seconds without a worker
 _NEIGHBOUR_WAIT = 2.0  # seconds for a host's other relays to say which GPUs they see
 _EXIT_TIMEOUT = 10.0
-# A trial may be what brings its machines down. After this many without a new checkpoint, a loss is its crash.
-_FREE_LOSSES = 3
 
 
 @dataclass(eq=False)
@@ -74,7 +72,6 @@ class _Link:
     rank: int | None = None  # within that group
     device: Hashable = None
     task: Task | None = None
-    started: bool = False
     archive: IO[bytes] | None = None  # of a checkpoint on its way to or from the relay
 
     def close_archive(self) -> None:
@@ -94,7 +91,6 @@ class DaskSession(Session):
         self._joined: dict[str, _Link] = {}  # by address
         self._welcome_due: dict[_Link, float] = {}
         self._dispatcher = Dispatcher(self._launch)
-        self._losses: Counter[int] = Counter()
         self._waiting_task: Future[int] | None = None
         self._worker_check_due, self._warning_due = 0.0, time.monotonic() + _WARN_AFTER
         logs.path(directory, 0).parent.mkdir(exist_ok=True)
@@ -203,14 +199,11 @@ class DaskSession(Session):
                 link.rank = next(rank for rank in itertools.count() if rank not in ranks)
                 self._mailbox.send(link.address, Welcome(link.rank, len(ranks)))
 
-    def _lose(self, link: _Link, suspect: bool = True) -> None:
+    def _lose(self, link: _Link) -> None:
         self._forget(link)
         self._dispatcher.remove(link)
         if link.task is not None:
-            trial = link.task.trial
-            self._losses[trial] += suspect
-            blameless = not suspect or self._losses[trial] <= _FREE_LOSSES
-            self._handler(trial, Crashed(f"the Dask worker {link.worker} was lost", blameless))
+            self._handler(link.task.trial, Crashed(f"the Dask worker {link.worker} was lost", blameless=True))
 
     def _forget(self, link: _Link) -> None:
         del self._submitted[str(link.future.key)]
@@ -237,7 +230,7 @@ class DaskSession(Session):
     # Tasks and their messages
 
     def _launch(self, link: _Link, task: Task) -> None:
-        link.task, link.started = task, False
+        link.task = task
         resource, folder = checkpoints.latest(self._directory, task.trial, task.start) or (None, None)
         checkpoints.prune(self._directory, task.trial, keep=[folder])
         if folder is not None:
@@ -251,7 +244,7 @@ class DaskSession(Session):
                 link.device = link.worker, device  # under Slurm, two jobs on a host each have their own "0"
                 self._dispatcher.add(link)
             case Exited():
-                self._lose(link, suspect=link.started)
+                self._lose(link)
             case LogChunk(data):
                 logs.append(self._directory, trial, data)
                 if len(data) == CHUNK_SIZE:
@@ -270,7 +263,6 @@ class DaskSession(Session):
                 self._finish(link, trial, message)
             case _:
                 if isinstance(message, Started):
-                    link.started = True
                     link.close_archive()
                 elif isinstance(message, Saved):
                     self._store_checkpoint(link, message.resource)
@@ -283,7 +275,6 @@ class DaskSession(Session):
         assert task is not None
         new = archive.unpack(self._archive(link), self._directory, task.trial, resource)
         link.close_archive()
-        self._losses.pop(task.trial, None)
         # The one before stays until the task has ended. This one's report may not be in the journal yet,
         # and a trial that is interrupted at max_resource resumes from below it.
         below = math.nextafter(min(resource, task.rungs[-1]), -math.inf)

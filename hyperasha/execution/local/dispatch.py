@@ -36,7 +36,6 @@ class Dispatcher(Generic[W]):
         self._working: set[Hashable] = set()  # devices whose latest trial ran well
         self._unusable: set[Hashable] = set()
         self._errors: Counter[Hashable] = Counter()
-        self._just_failed: set[W] = set()
         self._last_error = ""
 
     @property
@@ -95,7 +94,6 @@ class Dispatcher(Generic[W]):
         self._working.add(worker.device)
         self._unusable.discard(worker.device)
         self._errors.pop(worker.device, None)
-        self._just_failed.discard(worker)
         for device in failed_on - self._working:
             self._errors[device] += 1
             if self._errors[device] >= _ERRORS_TO_SET_ASIDE:
@@ -107,9 +105,8 @@ class Dispatcher(Generic[W]):
         self._working.discard(worker.device)
         self._last_error = fault.traceback or fault.message
         if gpu_errors.is_missing_device(fault):
-            if worker in self._just_failed:  # so a fresh process has not helped
+            if is_repeat and not was_working:  # so it was not just one process that had lost its device
                 self._unusable.add(worker.device)
-            self._just_failed.add(worker)
             return False
         return is_repeat and (was_working or not self._untried_devices(trial))
 

@@ -82,9 +82,10 @@ def _unused_imports() -> Iterator[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
-                module = f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
-                if (alias.asname or alias.name.partition(".")[0]) not in mentioned and module in sys.modules:
-                    yield module
+                if (alias.asname or alias.name.partition(".")[0]) not in mentioned and alias.name != "*":
+                    parent = getattr(node, "module", None)
+                    names = [parent, f"{parent}.{alias.name}"] if parent else [alias.name]
+                    yield from filter(sys.modules.__contains__, names)
 
 
 def register(environments: list[Environment]) -> None:

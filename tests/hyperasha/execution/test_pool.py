@@ -459,3 +459,17 @@ def test_other_signals_and_those_of_a_trials_children_interrupt_nothing(search, 
         return 1.0
 
     assert search(objective, [0]).best.score == 1.0 and len(notes(tmp_path / "calls")) == 1
+
+
+@isolated_pools
+def test_a_trial_that_dies_after_its_last_report_resumes_from_the_checkpoint_before(search, tmp_path):
+    def objective(trial):
+        execute.SAVE_INTERVAL, execute._SAVE_SPACING = 0, 0
+        note(tmp_path / "starts", trial.start)
+        train(trial)
+        if first_time(tmp_path / "flag"):
+            os._exit(1)
+
+    best = search(objective, [0]).best
+    assert notes(tmp_path / "starts") == [["0"], ["8"]]
+    assert [path.name for path in best.checkpoint.parent.iterdir()] == ["9"]

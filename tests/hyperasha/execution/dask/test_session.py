@@ -223,7 +223,7 @@ def test_a_trial_that_keeps_killing_its_dask_worker_fails_and_the_search_goes_on
     killer, other = search(objective, 2, ha.DaskPool(cluster.client)).trials
     assert (killer.failure.kind, other.status) == ("crash", "completed")
     assert f"{port} was lost" in killer.failure.message
-    assert notes(tmp_path / "calls") == [["0"]] * 5 + [["1"]]
+    assert notes(tmp_path / "calls") == [["0"]] * 7 + [["1"]]
 
 
 def test_a_search_waits_for_workers_and_uses_each_thread_that_joins(cluster, search, background, tmp_path, monkeypatch):

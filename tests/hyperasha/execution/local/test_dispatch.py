@@ -60,3 +60,4 @@ def test_configurations_that_cause_device_errors_fail_and_set_no_device_aside(de
 def test_with_no_device_at_all_no_worker_is_left_and_no_trial_fails(devices):
     for seed in range(20):
         assert run(devices, lambda trial, device: MISSING, seed) == (set(), devices)
+        assert run(devices, lambda trial, device: MISSING, seed, trials=1) == (set(), devices)

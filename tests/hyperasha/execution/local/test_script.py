@@ -3,7 +3,8 @@ import pytest
 from tests.support.processes import run_script
 
 
-def test_workers_repeat_the_imports_that_are_there_for_their_effect_and_others_get_advice(tmp_path):
+@pytest.mark.parametrize("line", ["import zoo.plugin", "from zoo import plugin", "from zoo.plugin import models as m"])
+def test_workers_repeat_the_imports_that_are_there_for_their_effect_and_others_get_advice(tmp_path, line):
     (tmp_path / "zoo").mkdir()
     (tmp_path / "zoo" / "plugin.py").write_text("import models\nmodels.REGISTRY['imported'] = 1.0")
     (tmp_path / "plots.py").write_text("def show(): ...")
@@ -14,7 +15,7 @@ def test_workers_repeat_the_imports_that_are_there_for_their_effect_and_others_g
         import sys
         import hyperasha as ha
         import models, plots
-        import zoo.plugin
+        IMPORT
 
         models.REGISTRY["by hand"] = 2.0
 
@@ -27,7 +28,7 @@ def test_workers_repeat_the_imports_that_are_there_for_their_effect_and_others_g
         plots.show()
         print(first.score, second.failure.traceback)
     """
-    out, _ = run_script(tmp_path, source)
+    out, _ = run_script(tmp_path, source.replace("IMPORT", line))
     assert out.startswith("1.0 ") and "do not run the top of your script" in out
 
 
