@@ -75,6 +75,7 @@ class Mailbox:
     async def _read(self, ours: Queue, batched: bool) -> None:
         batch: list[bytes | None] = []
         while True:
+            # A batch does not wait, and may be empty. So ask for one only while messages keep coming.
             batch = (batched and batch and await ours.get(batch=True)) or [await ours.get()]
             for data in batch:
                 if data is None:

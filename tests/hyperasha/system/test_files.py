@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import hyperasha as ha
 from hyperasha.system import files
 from tests.support.processes import alive, script
 
@@ -80,3 +81,14 @@ def test_macos_flushes_the_drives_cache_where_the_volume_allows_it(monkeypatch):
         patch.setattr(fcntl, "fcntl", failing(errno.ENOTSUP))
         files.sync_file(8)
     assert calls == [(7, 51), 8]
+
+
+def test_a_search_saves_and_is_read_on_a_file_system_with_neither_locks_nor_syncs(tmp_path, monkeypatch):
+    def objective(trial):
+        trial.report(1, 0.0, save=lambda folder: (folder / "weights").touch())
+
+    monkeypatch.setattr(fcntl, "flock", failing(errno.ENOLCK))
+    monkeypatch.setattr(os, "fsync", failing(errno.EINVAL))
+    with pytest.warns(UserWarning, match="no locks"):
+        ha.tune(objective, {"x": [1]}, mode="min", max_resource=1, n_trials=1, pool=ha.InlinePool(), directory=tmp_path)
+    assert (ha.load(tmp_path).best.checkpoint / "weights").exists()
