@@ -1,41 +1,154 @@
-"""How often the diagnosis warns about a healthy search, and how long it and the report take.
+"""How often each finding is missed or given falsely, and how long the diagnosis and the report take.
 
-python -m benchmarks.diagnosis alarms
+python -m benchmarks.diagnosis errors --problems held-out --sampler model
 python -m benchmarks.diagnosis speed
+
+Each search tunes an invented problem, either sound or with one fault planted in it, so the right findings are known.
 """
 
 import argparse
-import itertools
 import tempfile
 import time
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
+
 import hyperasha as ha
+from benchmarks.search.synthetic import PROGRESS, STEPS, Bowl, Conditional, HeavyTails, Wide
+from benchmarks.search.task import Repeat, unit_cube
 from tests.support.browser import chromium
-from tests.support.problems import HillClimber, healthy
+from tests.support.problems import healthy
 
-SCHEDULES = [ha.Schedule(), ha.Schedule(brackets=1), ha.Schedule(promotion="stop", allocation="hyperband")]
+BUDGETS = (15, 40, 100)  # full trainings
+IDLE = ("idle0", "idle1")  # parameters that every problem gains; they have no effect, unless a fault gives them one
+LATE_START = 5  # steps in which a late bloomer learns nothing
 
 
-def alarms(seeds: int, sampler: str) -> None:
-    """Count the warnings on searches that have no fault, over budgets, noise levels and schedules."""
-    codes: Counter[str] = Counter()
-    searches = warned = 0
-    for seed, (_, trainings, noise, schedule) in enumerate(
-        itertools.product(range(seeds), (15, 40, 120), (0, 0.01, 0.05), SCHEDULES)
-    ):
-        result = healthy(
-            seed=seed,
-            noise=noise,
-            budget=27 * trainings,
-            schedule=schedule,
-            sampler=HillClimber() if sampler == "climber" else sampler,
+class Basin(Bowl):
+    """A basin that is steeper on one side. Each draws its size, noise, speed of learning and the shape of its walls."""
+
+    def __init__(self, family: str, number: int) -> None:
+        rng = np.random.default_rng(number)
+        self.parameters = unit_cube(rng.integers(2, 7))
+        self.noise_level, self.speed = rng.choice([0, 0.01, 0.03]), rng.uniform(5, 12)
+        self.steepness, self.power = rng.uniform(1, 3), rng.uniform(1, 2.5)
+        self.walls = [np.tanh, np.abs, np.expm1][rng.integers(3)]
+        super().__init__(family, number)
+
+    def true_score(self, config):
+        gaps = {name: config[name] - best for name, best in self.optimum.items()}
+        terms = (
+            self.weights[name] * abs(gap) ** self.power * self.steepness ** (gap > 0) for name, gap in gaps.items()
         )
-        found = {finding.code for finding in result.diagnose().important}
-        codes.update(found)
-        searches, warned = searches + 1, warned + bool(found)
-    print(f"{warned} of {searches} healthy searches ({warned / searches:.1%}) got a warning: {dict(codes)}")
+        return self.walls(sum(terms) / 6)
+
+    def start(self, repeat):
+        rng = self.rng(repeat)
+
+        def train(config):
+            return self.true_score(config) + np.exp(-self.speed * PROGRESS * rng.uniform(0.9, 1.1)) + self.noise(rng)
+
+        return Repeat(train, self.true_score)
+
+    def noise(self, rng):
+        return self.noise_level * (rng.normal() + rng.normal(size=STEPS))
+
+
+#: The checks' thresholds were chosen on "tuning" alone.
+PROBLEMS = {"tuning": [Basin], "held-out": [Bowl, Conditional, Wide, HeavyTails]}
+
+
+def search(problem: type[Bowl], fault: str, seed: int, sampler: str) -> tuple[ha.Result, str]:
+    """One search under the default schedule, and the parameter in which a fault lies if it lies in one."""
+    task, rng = problem(problem.__name__, seed), np.random.default_rng([seed, 2])
+    space = dict.fromkeys(IDLE, ha.Float(0, 1))
+    for parameter in task.space:
+        when = dict([parameter.when]) if parameter.when else None
+        space[parameter.name] = (
+            ha.Choice(parameter.choices, when=when) if parameter.choices else ha.Float(0, 1, when=when)
+        )
+    always_present = [parameter.name for parameter in task.space if not parameter.choices and not parameter.when]
+    culprit = sorted(always_present, key=task.weights.get)[-1 - seed % 2]  # the weightiest or the next
+    settings = {"mode": "max" if fault == "wrong mode" else "min", "budget": BUDGETS[seed % 3] * STEPS}
+    if fault == "range too narrow":
+        task.optimum[culprit] = rng.choice([-0.3, -0.1, 1.1, 1.3])
+    elif fault == "late bloomers, one bracket":
+        settings["schedule"] = ha.Schedule(brackets=[1])
+    elif fault == "equal finalists":
+        settings |= {"retrain": ha.Retrain(3, rng.choice([2, 3, 5])), "budget": settings["budget"] + 18 * STEPS}
+    train = task.start(0).train
+
+    def curve(job):
+        values, in_region = train(job.config), job.config[culprit] > 0.75
+        match fault:
+            case "unfinished training":
+                values -= 0.5 * PROGRESS
+            case "late bloomers" | "late bloomers, one bracket" if job.config[IDLE[0]] > 0.6:
+                values = np.concatenate([np.full(LATE_START, values[0] + 0.5), values[LATE_START:] - 0.3])
+            case "noisy start":
+                values[:2] = rng.normal(2, 0.3, 2)
+            case "flat start":
+                values[:2] = 2
+            case "failing region" if in_region and rng.random() < 0.8:
+                values[rng.integers(1, 3) :] = np.nan
+            case "random failures":
+                values[1:][rng.random(STEPS - 1) < 0.03] = np.nan
+            case "equal finalists" if job.phase != "search":
+                values[:] = rng.normal()
+        return values
+
+    tuner = ha.Tuner(space, max_resource=STEPS, sampler=sampler, seed=seed, **settings)
+    return ha.simulate(tuner, curve, steps=STEPS).result, culprit
+
+
+def claims(result: ha.Result, culprit: str) -> set[str]:
+    """The codes of a search's warnings, and of the notes that make a claim which can be false."""
+    made = set()
+    for finding in result.diagnose():
+        evidence = finding.evidence
+        named = {edge["parameter"] for edge in evidence.get("edges", [evidence]) if "parameter" in edge}
+        if named:
+            made |= {finding.code if name == culprit else f"{finding.code}, another parameter" for name in named}
+        elif finding.code == "grace_period":
+            made.add("grace_period, short" if evidence["grace_period"] <= LATE_START else "grace_period, long")
+        elif finding.severity != "info" or finding.code in ("seed_noise", "only_survivors"):
+            made.add(finding.code)
+    return made
+
+
+#: For each fault, the finding that should name it, and the claims that would be false beside it.
+FAULTS: dict[str, tuple[str | None, list[str]]] = {
+    "wrong mode": ("curves_worsen", []),
+    "unfinished training": ("still_improving", []),
+    "range too narrow": ("winner_at_edge", ["winner_at_edge, another parameter"]),
+    "late bloomers": ("rung_misleads", ["grace_period, short"]),
+    "late bloomers, one bracket": ("only_survivors", ["grace_period, short"]),
+    "noisy start": ("rung_misleads", []),
+    "flat start": ("rung_tied", []),
+    "failing region": ("failure_region", ["failure_region, another parameter"]),
+    "random failures": (None, ["failure_region", "failure_region, another parameter"]),
+    "equal finalists": (None, ["seed_noise"]),
+}
+
+
+def errors(problems: str, sampler: str, searches: int) -> None:
+    """Count the claims made about sound problems, then each fault's misses and false claims."""
+    kinds = PROBLEMS[problems]
+
+    def claims_under(fault: str, count: int) -> list[set[str]]:
+        return [claims(*search(kinds[seed // 2 % len(kinds)], fault, seed, sampler)) for seed in range(count)]
+
+    sound = claims_under("none", 2 * searches)
+    # A short grace period is right for these problems, so only advice to lengthen it counts against them.
+    false_alarms = [{claim.partition(",")[0] for claim in made - {"grace_period, short"}} for made in sound]
+    counts = Counter(code for codes in false_alarms for code in codes)
+    print(f"sound problems: {sum(map(bool, false_alarms))} of {len(sound)} get a false alarm: {dict(counts)}")
+    for fault, (expected, false) in FAULTS.items():
+        made = claims_under(fault, searches)
+        cells = [f"{expected} missed in {sum(expected not in own for own in made)}"] if expected else []
+        cells += [f"{false[0]} claimed in {sum(not own.isdisjoint(false) for own in made)}"] if false else []
+        print(f"{fault}, of {searches}: {'; '.join(cells)}", flush=True)
 
 
 def speed() -> None:
@@ -76,8 +189,9 @@ def speed() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["alarms", "speed"])
-    parser.add_argument("--seeds", type=int, default=20, help="searches for each of the 27 settings")
-    parser.add_argument("--sampler", default="random", choices=["random", "sobol", "model", "climber"])
+    parser.add_argument("measure", choices=["errors", "speed"])
+    parser.add_argument("--problems", default="held-out", choices=PROBLEMS)
+    parser.add_argument("--sampler", default="model", choices=["model", "random", "sobol"])
+    parser.add_argument("--searches", type=int, default=72, help="for each fault; twice as many are sound")
     arguments = parser.parse_args()
-    alarms(arguments.seeds, arguments.sampler) if arguments.measure == "alarms" else speed()
+    errors(arguments.problems, arguments.sampler, arguments.searches) if arguments.measure == "errors" else speed()
