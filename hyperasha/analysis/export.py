@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
@@ -23,8 +23,9 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+# Python writes Infinity and NaN, which are not JSON. Whole strings are matched too, so that those words in one stay.
 _STRING_OR_NON_FINITE = re.compile(r'"(?:[^"\\]|\\.)*"|Infinity|NaN')
-_STANDARD = {"Infinity": "1e999", "NaN": "null"}  # every JSON parser reads 1e999 as infinity
+_STANDARD_SPELLING = {"Infinity": "1e999", "NaN": "null"}  # every JSON parser reads 1e999 as infinity
 
 
 def to_pandas(result: Snapshot, table: str = "trials") -> "pandas.DataFrame":
@@ -41,7 +42,7 @@ def to_csv(result: Snapshot, table: str = "trials") -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    writer.writerows([_csv_cell(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()
 
 
@@ -53,7 +54,7 @@ def to_json(result: Snapshot, table: str | None = None) -> str:
         {
             "trial": finalist.id,
             "interval": _estimate(finalist.interval),
-            "runs": [_in_full(run) for run in (*finalist.runs, *finalist.tests)],
+            "runs": [_run_in_full(run) for run in (*finalist.runs, *finalist.tests)],
         }
         for finalist in result.finalists
     ]
@@ -63,7 +64,7 @@ def to_json(result: Snapshot, table: str | None = None) -> str:
             "settings": result.settings,
             "finalists": finalists,
             "rungs": list(_rungs(result)),
-            "trials": [_in_full(trial) for trial in result.trials],
+            "trials": [_run_in_full(trial) for trial in result.trials],
         }
     )
 
@@ -82,10 +83,10 @@ def overview(result: Snapshot) -> Row:
         "n_trials": len(result.trials),
         "statuses": dict(Counter(trial.status for trial in result.trials)),
         "failures": result.failures,
-        "best": best and _in_brief(best) | {"config": best.config, "checkpoint": best.checkpoint},
+        "best": best and _run_summary(best) | {"config": best.config, "checkpoint": best.checkpoint},
         "estimate": _estimate(result.estimate),
         "tied": [finalist.id for finalist in result.tied],
-        "shortlist": [_in_brief(trial) | {"config": trial.config} for trial in result.shortlist()],
+        "shortlist": [_run_summary(trial) | {"config": trial.config} for trial in result.shortlist()],
     }
 
 
@@ -93,7 +94,7 @@ def dumps(data: Any, indent: int | None = None) -> str:
     """Standard JSON. Paths become strings, and other objects their names."""
     text = json.dumps(data, indent=indent, default=as_text)
     if "Infinity" in text or "NaN" in text:
-        return _STRING_OR_NON_FINITE.sub(lambda found: _STANDARD.get(found[0], found[0]), text)
+        return _STRING_OR_NON_FINITE.sub(lambda found: _STANDARD_SPELLING.get(found[0], found[0]), text)
     return text
 
 
@@ -106,7 +107,7 @@ def _estimate(estimate: Estimate | None) -> Row | None:
     return {name: x if math.isfinite(x) else None for name, x in asdict(estimate).items()} if estimate else None
 
 
-def _in_brief(run: TrialRecord) -> Row:
+def _run_summary(run: TrialRecord) -> Row:
     return {
         "id": run.id,
         "status": str(run.status),
@@ -117,8 +118,8 @@ def _in_brief(run: TrialRecord) -> Row:
     }
 
 
-def _in_full(run: TrialRecord) -> Row:
-    return _in_brief(run) | {
+def _run_in_full(run: TrialRecord) -> Row:
+    return _run_summary(run) | {
         "phase": run.phase,
         "config": run.config,
         "failure": run.failure and vars(run.failure),
@@ -128,8 +129,9 @@ def _in_full(run: TrialRecord) -> Row:
     }
 
 
-def _flat(run: TrialRecord) -> Row:
-    row = _in_brief(run)
+def _run_row(run: TrialRecord) -> Row:
+    """A run as one flat row, with the latest value of each further metric."""
+    row = _run_summary(run)
     row["seconds"] = round(run.seconds, 4)
     row["failure"], row["message"] = (str(run.failure.kind), run.failure.message) if run.failure else (None, None)
     for name, value in run.config.items():
@@ -139,22 +141,22 @@ def _flat(run: TrialRecord) -> Row:
     return row
 
 
-def _metric_cells(metrics: Any) -> Row:
+def _metric_cells(metrics: Mapping[str, Any]) -> Row:
     return {f"metric.{name}": value for name, value in metrics.items()}
 
 
 def _trials(result: Snapshot) -> Iterator[Row]:
     ranked = result.shortlist(len(result.trials))
     for rank, trial in enumerate(ranked, 1):
-        yield {"rank": rank} | _flat(trial)
+        yield {"rank": rank} | _run_row(trial)
     scored = {trial.id for trial in ranked}
-    yield from ({"rank": None} | _flat(trial) for trial in result.trials if trial.id not in scored)
+    yield from ({"rank": None} | _run_row(trial) for trial in result.trials if trial.id not in scored)
 
 
 def _retraining(result: Snapshot) -> Iterator[Row]:
     for finalist in result.finalists:
         for run in (*finalist.runs, *finalist.tests):
-            yield {"finalist": finalist.id, "phase": str(run.phase)} | _flat(run)
+            yield {"finalist": finalist.id, "phase": str(run.phase)} | _run_row(run)
 
 
 def _reports(result: Snapshot) -> Iterator[Row]:
@@ -169,27 +171,27 @@ def _rungs(result: Snapshot) -> Iterator[Row]:
     return map(asdict, result.rungs())
 
 
-_RUN = "id status score resource bracket seed seconds failure message"
+_RUN_COLUMNS = "id status score resource bracket seed seconds failure message"
 
 #: Each table's rows, and the columns that it has even when it is empty.
 TABLES: dict[str, tuple[Callable[[Snapshot], Iterator[Row]], str]] = {
-    "trials": (_trials, f"rank {_RUN}"),
+    "trials": (_trials, f"rank {_RUN_COLUMNS}"),
     "reports": (_reports, "id phase resource value"),
-    "retraining": (_retraining, f"finalist phase {_RUN}"),
+    "retraining": (_retraining, f"finalist phase {_RUN_COLUMNS}"),
     "rungs": (_rungs, "bracket resource records cutoff promoted paused stopped"),
 }
 
 
 def _table(result: Snapshot, table: str) -> tuple[list[str], list[Row]]:
-    make, fixed = TABLES[one_of("table", table, TABLES)]
-    rows = list(make(result))
-    columns = dict.fromkeys(fixed.split())
+    make_rows, fixed_columns = TABLES[one_of("table", table, TABLES)]
+    rows = list(make_rows(result))
+    columns = dict.fromkeys(fixed_columns.split())
     for row in rows:
         columns |= row
     return sorted(columns, key=lambda column: column.startswith("metric.")), rows
 
 
-def _cell(value: Any) -> Any:
+def _csv_cell(value: Any) -> Any:
     if value is None or isinstance(value, int | float):
         return value
     if not isinstance(value, str):

@@ -1,78 +1,105 @@
-"""`print(result)`: the winner, the important findings, the shortlist and the rung tables as plain text."""
+"""`print(result)`: the winner, the cautions, the shortlist and the rung tables as plain text."""
 
 from collections import Counter
+from typing import NamedTuple
 
 from brackets import Status
-from hyperasha.analysis.diagnosis import diagnose
+from hyperasha.analysis.causes import causes
+from hyperasha.analysis.diagnosis import cautions
 from hyperasha.analysis.snapshot import Snapshot
 from hyperasha.analysis.text import config_text, interval_text, number, printable, table
+from hyperasha.records import Finalist, TrialRecord
+
+
+class WinnerScore(NamedTuple):
+    """The winner's score, and the seeds that it rests on."""
+
+    label: str
+    value: str
+    basis: str
+
+
+class Shortlist(NamedTuple):
+    """A table of the best configurations. Its last `text_columns` hold text, and the others numbers."""
+
+    title: str
+    header: list[str]
+    rows: list[tuple[object, ...]]
+    text_columns: int
+
+
+NO_WINNER = "No trial has a score."
 
 
 def summary(result: Snapshot) -> str:
     """The whole printed result."""
-    parts = [headline(result), _findings(result), _shortlist(result), totals(result), _rung_tables(result)]
+    parts = [_winner(result), _findings(result), _shortlist(result), totals(result), _rung_tables(result)]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
-def headline(result: Snapshot) -> list[str]:
-    """The winner, and how far to trust its score."""
-    best = result.best
-    if best is None:
-        return ["No trial has a score."]
-    lines = [f"Best: trial {best.id}, {config_text(best.config)}"]
-    better = "lower" if result.mode == "min" else "higher"
+def winner_score(result: Snapshot, best: TrialRecord) -> WinnerScore:
+    """The most trustworthy score that the winner has: on its test seeds, its retraining seeds or its search seed."""
+    better = f"{'lower' if result.mode == 'min' else 'higher'} is better"
     if estimate := result.estimate:
         ends = f"95% interval {interval_text(estimate)}, " if estimate.seeds > 1 else ""
-        lines.append(f"Estimate: {number(estimate.mean)} ({ends}test seeds: {estimate.seeds}; {better} is better)")
-    elif result.finalists and (mean := result.finalists[0].interval):
-        lines.append(f"Score: {number(mean.mean)} on the {mean.seeds} seeds that chose it ({better} is better)")
-    else:
-        lines.append(f"Score: {number(best.score)} on the one seed that chose it ({better} is better)")
+        return WinnerScore("Estimate", number(estimate.mean), f"({ends}test seeds: {estimate.seeds}; {better})")
+    retrained = result.finalists[0].interval if result.finalists else None
+    seeds = f"{retrained.seeds} seeds" if retrained and retrained.seeds > 1 else "one seed"
+    score = retrained.mean if retrained else best.score
+    return WinnerScore("Score", number(score), f"on the {seeds} that chose it ({better})")
+
+
+def winner_doubts(result: Snapshot, best: TrialRecord) -> list[str]:
+    """Sentences on why the winner's score may not hold."""
+    lines = []
     if best.status is not Status.COMPLETED and not result.finalists:
         lines.append(f"It has trained for only {number(best.resource)} of {number(result.max_resource)}.")
-    if result.finalists and (failed := sum(run.status is Status.FAILED for run in result.finalists[0].tests)):
-        lines.append(f"It failed on {failed} of its {len(result.finalists[0].tests)} test seeds.")
+    tests = result.finalists[0].tests if result.finalists else ()
+    if failed := sum(run.status is Status.FAILED for run in tests):
+        lines.append(f"It failed on {failed} of its {len(tests)} test seeds.")
     if result.tied:
         rivals = ", ".join(str(finalist.id) for finalist in result.tied)
         lines.append(f"The retraining seeds can't tell it apart from trial{'s' * (len(result.tied) > 1)} {rivals}.")
     return lines
 
 
-def shortlist_table(result: Snapshot) -> tuple[list[str], list[tuple[object, ...]]]:
-    """The header and rows of the finalists on their retraining seeds, or else of the best trials."""
-    rows: list[tuple[object, ...]]
+def shortlist(result: Snapshot) -> Shortlist:
+    """The finalists on their retraining seeds, or else the best trials."""
     if any(finalist.runs for finalist in result.finalists):
         header = ["trial", "mean", "95% interval", "seeds", "failed", "in search", "config"]
-        rows = [
-            (
-                f.id,
-                number(f.mean),
-                interval_text(f.interval),
-                len(f.runs),
-                f.failed,
-                number(f.trial.score),
-                config_text(f.config),
-            )
-            for f in result.finalists
-        ]
-        return header, rows
-    rows = [(t.id, number(t.score), number(t.resource), t.status, config_text(t.config)) for t in result.shortlist()]
-    return ["trial", "score", "resource", "status", "config"], rows
+        return Shortlist("Shortlist, retrained on shared seeds", header, list(map(_finalist_row, result.finalists)), 1)
+    header = ["trial", "score", "resource", "status", "config"]
+    return Shortlist("Shortlist", header, list(map(_trial_row, result.shortlist())), 2)
+
+
+def _finalist_row(finalist: Finalist) -> tuple[object, ...]:
+    retraining = number(finalist.mean), interval_text(finalist.interval), len(finalist.runs), finalist.failed
+    return finalist.id, *retraining, number(finalist.trial.score), config_text(finalist.config)
+
+
+def _trial_row(trial: TrialRecord) -> tuple[object, ...]:
+    return trial.id, number(trial.score), number(trial.resource), trial.status, config_text(trial.config)
+
+
+def _winner(result: Snapshot) -> list[str]:
+    if (best := result.best) is None:
+        return [NO_WINNER]
+    label, value, basis = winner_score(result, best)
+    first = f"Best: trial {best.id}, {config_text(best.config)}"
+    return [first, f"{label}: {value} {basis}", *winner_doubts(result, best)]
 
 
 def _findings(result: Snapshot) -> list[str]:
     try:
-        return list(map(str, diagnose(result).important))
+        return list(map(str, cautions(result)))
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         # Records that contradict each other, as in an edited journal, must not hide the winner.
         return [f"The diagnosis can't read this search: {printable(repr(error))}"]
 
 
 def _shortlist(result: Snapshot) -> list[str]:
-    header, rows = shortlist_table(result)
-    if "seeds" in header:
-        return ["Shortlist, retrained on shared seeds", *table(header, rows, 1)]
-    return ["Shortlist", *table(header, rows, 2)] if rows else []
+    title, header, rows, text_columns = shortlist(result)
+    return [title, *table(header, rows, text_columns)] if rows else []
 
 
 def used_text(result: Snapshot) -> str:
@@ -90,26 +117,17 @@ def totals(result: Snapshot) -> list[str]:
     lines = [
         f"Trials: {len(result.trials)}" + (f" ({counts})" if counts else "") + f". Resource used: {used_text(result)}."
     ]
-    for kind, count in result.failures.items():
-        trial, failure = next((t.id, t.failure) for t in result.trials if t.failure and t.failure.kind is kind)
-        lines.append(f"Failed as {kind}: {count}, first trial {trial}: {printable(failure.message[:200])}")
+    for kind, message, trials in causes(result.trials):
+        lines.append(f"Failed as {kind}: {len(trials)}, first trial {trials[0].id}: {message}")
     if result.directory:
         lines.append(f"Run folder: {printable(str(result.directory))}")
     return lines
 
 
 def _rung_tables(result: Snapshot) -> list[str]:
-    rows = [
-        (
-            r.bracket,
-            number(r.resource),
-            r.records,
-            number(r.cutoff if r.records else None),
-            r.promoted,
-            r.paused,
-            r.stopped,
-        )
-        for r in result.rungs()
-    ]
+    cells = []
+    for row in result.rungs():
+        cutoff = number(row.cutoff if row.records else None)
+        cells.append((row.bracket, number(row.resource), row.records, cutoff, row.promoted, row.paused, row.stopped))
     header = ["bracket", "resource", "records", "cutoff", "promoted", "paused", "stopped"]
-    return ["Rungs", *table(header, rows)] if result.judgments else []
+    return ["Rungs", *table(header, cells)] if result.judgments else []

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
 from typing import Any
 
@@ -11,7 +12,8 @@ from hyperasha.analysis.diagnosis.stats import Array
 from hyperasha.analysis.text import builtin, value_text
 from hyperasha.records import TrialRecord
 
-_ABSENT = float("nan")  # known by its identity, since None and NaN may be values
+# Stands for a parameter that a trial lacks. None and NaN may be real values, so it is told from them with `is`.
+_ABSENT = float("nan")
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Axis:
     Attributes
     ----------
     values
-        One a trial, NaN where the parameter is absent. With `labels`, they are places in that list.
+        One per trial, NaN where the parameter is absent. With `labels`, they are places in that list.
     ends
         The lowest and highest value that the space allows, where it says.
     grid
@@ -34,6 +36,14 @@ class Axis:
     log: bool = False
     ends: tuple[float, float] | None = None
     grid: int | None = None
+
+    @cached_property
+    def places(self) -> Array:
+        """The values of a number as places from 0 to 1 in its range."""
+        low, high = self.ends or (np.nanmin(self.values), np.nanmax(self.values))
+        if self.log:
+            return np.asarray(np.log(self.values / low) / np.log(high / low))
+        return (self.values - low) / (high - low)
 
     def text(self, value: float) -> str:
         """One of `values`, for reading."""
@@ -59,20 +69,21 @@ def _axis(name: str, described: dict[str, Any], column: tuple[Any, ...]) -> Axis
     kind = described.get("kind")
     options = described.get("options") or ([] if kind else [value for value in column if value is not _ABSENT])
     if not all(map(is_number, options)):
-        return _labelled(name, options, column)
+        return _axis_of_labels(name, options, column)
     values = np.array(column, dtype=float)
     if kind in ("float", "int"):
         low, high, step = described["low"], described["high"], described["step"]
         grid = int((high - low) / step + 1e-9) + 1 if step else None
         return Axis(name, values, (), described["log"], (low, low + (grid - 1) * step if grid else high), grid)
     seen = np.unique(np.array(options, dtype=float) if options else values[~np.isnan(values)])
+    # A list such as [16, 32, 64, 128] spans a wide range and crowds at its low end, so it gets a log scale.
     log = bool(len(seen) > 2 and seen[0] > 0 and seen[-1] >= 8 * seen[0] and np.median(seen) < 0.4 * seen[-1])
     if kind == "choice":
         return Axis(name, values, (), log, (float(seen[0]), float(seen[-1])), len(seen))
     return Axis(name, values, (), log)
 
 
-def _labelled(name: str, options: list[Any], column: tuple[Any, ...]) -> Axis:
+def _axis_of_labels(name: str, options: list[Any], column: tuple[Any, ...]) -> Axis:
     # Trials mostly share their options' objects, so each is turned into text once.
     objects = {id(value): value for value in (*options, *column) if value is not _ABSENT}
     places: dict[str, int] = {}

@@ -4,23 +4,31 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from brackets.ladder import REACH
+from brackets.ladder import reached
 from hyperasha.analysis.diagnosis.facts import Facts
 from hyperasha.analysis.diagnosis.findings import Finding, Severity
 from hyperasha.analysis.diagnosis.stats import Array, evenly, rank_correlation
 from hyperasha.analysis.text import counted, number
 from hyperasha.records import TrialRecord
 
-SAMPLE = 100
+MOST_CURVES = 100
 BLOCKS = 8  # a curve is averaged over this many stretches, so that noise doesn't hide its trend
 STEADY = 0.75  # the rank correlation with time of a steady curve
-# The last quarter's part of the gain since the first quarter. A line has 1/3, a logarithm 0.21, 1/t has 0.11.
+# A curve has not levelled off if, of its gain since the first quarter of training, this share came in the last
+# quarter. For a straight line the share is 1/3, for a logarithm 0.21, and for 1/t it is 0.11.
 LATE_GAIN = 0.2
 
 
 def findings(facts: Facts) -> Iterator[Finding]:
-    yield from _direction(facts)
-    yield from _still_improving(facts)
+    if facts.score or _score_follows_values(facts):
+        yield from _wrong_mode(facts)
+        yield from _still_improving(facts)
+
+
+def _score_follows_values(facts: Facts) -> bool:
+    """`mode` applies to the score, and the user's own score function may turn the values around."""
+    pairs = [(trial.score, trial.values[-1]) for trial in evenly(facts.ranked, MOST_CURVES) if trial.values]
+    return len(pairs) > 1 and bool(np.corrcoef(np.array(pairs).T)[0, 1] > 0)
 
 
 def _trend(trial: TrialRecord) -> float:
@@ -29,13 +37,16 @@ def _trend(trial: TrialRecord) -> float:
     return rank_correlation(range(len(blocks)), blocks)
 
 
-def _direction(facts: Facts) -> Iterator[Finding]:
-    # Not only the leaders: under the wrong mode, those are the trials that never learnt.
-    trials = evenly([trial for trial in facts.trials if len(trial.values) >= 3], SAMPLE)
+def _wrong_mode(facts: Facts) -> Iterator[Finding]:
+    # Not only the leaders count: under the wrong mode, those are the trials that never learned.
+    trials = evenly([trial for trial in facts.trials if len(trial.values) >= 3], MOST_CURVES)
+    changes = [facts.sign * (trial.values[-1] - trial.values[0]) for trial in trials]
+    if sum(change > 0 for change in changes) <= sum(change < 0 for change in changes):
+        return  # most curves end better than they began, so their trends need not be worked out
     trends = [(facts.sign * trend, len(trial.values)) for trial in trials if (trend := _trend(trial))]
     worse = [length for trend, length in trends if trend >= STEADY]
     better = sum(trend <= -STEADY for trend, _ in trends)
-    # Three noisy values are in order one time in six, so short curves need company.
+    # Three noisy values are in order one time in six, so it takes more short curves than long ones to convince.
     if len(worse) < max(2, len(trends) / 2, 4 * better) or sum(min(length, BLOCKS) - 2 for length in worse) < 8:
         return
     mode = facts.result.mode
@@ -52,13 +63,13 @@ def _direction(facts: Facts) -> Iterator[Finding]:
 
 def _still_improving(facts: Facts) -> Iterator[Finding]:
     end = facts.result.max_resource
-    trials = [t for t in facts.leaders if t.resource >= end * REACH and sum(at > 0 for at in t.resources[:6]) >= 4]
+    trials = [t for t in facts.leaders if reached(t.resource, end) and len(t.resources) - (0 in t.resources) >= 4]
     if not trials:
         return
-    late, errors, earlier, level = np.array([_gains(trial, facts.sign) for trial in trials]).T
-    gain, error = float(np.median(late)), float(np.sqrt(np.mean(errors**2) / len(trials)))
+    late_gains, errors, whole_gains, sizes = np.array([_gains(trial, facts.sign) for trial in trials]).T
+    gain, error = float(np.median(late_gains)), float(np.sqrt(np.mean(errors**2) / len(trials)))
     # A thousandth of the score is not worth a longer search, however steady.
-    if not gain > max(4 * error, LATE_GAIN * float(np.median(earlier)), 1e-3 * float(np.median(level))):
+    if not gain > max(4 * error, LATE_GAIN * float(np.median(whole_gains)), 1e-3 * float(np.median(sizes))):
         return
     who = f"The {counted(len(trials), 'best trial')} were" if len(trials) > 1 else f"Trial {trials[0].id} was"
     yield Finding(
@@ -80,5 +91,5 @@ def _gains(trial: TrialRecord, sign: int) -> tuple[float, float, float, float]:
     slope = np.sum(x * y) / np.sum(x * x)
     # Second differences measure the noise on more points than the fit has, and ignore a smooth trend.
     noise = np.sqrt(np.mean(np.diff(losses[-max(count, len(losses) // 2, 4) :], 2) ** 2) / 6)
-    earlier = np.interp(0.25, progress, losses) - (losses[-count:].mean() + slope * x[-1])
-    return -slope / 4, noise / np.sqrt(np.sum(x * x)) / 4, earlier, abs(losses[-1])
+    whole_gain = np.interp(0.25, progress, losses) - (losses[-count:].mean() + slope * x[-1])
+    return -slope / 4, noise / np.sqrt(np.sum(x * x)) / 4, whole_gain, abs(losses[-1])

@@ -1,7 +1,13 @@
-"""A winner at the edge of its range, beyond which better values may lie."""
+"""A range that ends before the best value does.
 
+A winner at an edge proves little. With ten parameters one is at some edge by chance, and a model-based sampler
+drifts to the edges of parameters that have no effect. So the scores must also be seen to improve right up to that
+edge: a parabola is fitted along the parameter, with the other parameters held equal, and its slope there is tested.
+"""
+
+import math
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,88 +15,96 @@ from numpy.typing import NDArray
 from hyperasha.analysis.diagnosis.axes import Axis
 from hyperasha.analysis.diagnosis.facts import Facts
 from hyperasha.analysis.diagnosis.findings import Finding, Severity
-from hyperasha.analysis.diagnosis.stats import Array, evenly, rank_correlation, ranks
-from hyperasha.analysis.text import listed
+from hyperasha.analysis.diagnosis.stats import Array, evenly
 
-EDGE = 0.05  # of a range
-NEAR = 0.15
-CLEAR_PULL = 3.5  # standard errors
-SAMPLE = 500
-MOST_CONTROLS = 12
+NEAR = 0.2  # of a range
+CLEAR_TREND = 5  # standard errors, over the whole range, at the rung that shows it best
+CLEAR_SLOPE = 3  # standard errors, at the edge, over all rungs together
+FEWEST_SCORES, MOST_SCORES = 12, 500
+MOST_CONTROLS = 24  # columns of a regression
 
 
-def findings(facts: Facts) -> Iterator[Finding]:
-    if not facts.completed:
+def findings(facts: Facts, first_good_rung: float) -> Iterator[Finding]:
+    if not facts.completed or not (regressions := _regressions(facts, first_good_rung)):
         return
-    row_of = {trial.id: row for row, trial in enumerate(facts.trials)}
-    rows = np.array([row_of[trial.id] for trial in facts.ranked])
-    by_chance = []
-    # Parameters that are present in the same trials share this work, or its cost would be quadratic in them.
-    distances = cache(lambda sample: _distances(facts.axes, np.array(sample)))
+    leaders = [facts.row_of[trial.id] for trial in facts.ranked[:3]]
     for axis in facts.axes:
-        values = axis.values[rows]  # best first
-        if not axis.ends or (axis.grid or 3) < 3 or np.isnan(values[0]):
+        if not axis.ends or axis.grid == 2:
             continue
-        place = _places(axis, axis.ends, values[~np.isnan(values)])
-        side, bound = ("upper", axis.ends[1]) if place[0] > 0.5 else ("lower", axis.ends[0])
-        distance = 1 - place if side == "upper" else place
-        if distance[0] > EDGE:
+        upper = axis.places[leaders[0]] > 0.5
+        distances = 1 - axis.places if upper else axis.places
+        if not (distances[leaders[0]] <= NEAR and np.nanmedian(distances[leaders]) <= NEAR):
             continue
-        evidence = {"parameter": axis.name, "value": values[0], "side": side, "bound": bound}
-        # With ten parameters, one winner in two is at some edge by chance. A warning needs the others to agree.
-        sample = tuple(evenly(rows[~np.isnan(values)].tolist(), SAMPLE))
-        pull = _pull(distances(sample), axis.name, sample) if np.median(distance[:3]) <= NEAR else 0
-        if not pull > CLEAR_PULL:
-            by_chance.append(evidence)
+        trends, slopes = zip(*(regression.test(axis, distances) for regression in regressions), strict=True)
+        # The rungs' slopes are combined by Stouffer's method, so that a late rung can outvote a value that only
+        # trains faster.
+        if not (max(trends) > CLEAR_TREND and sum(slopes) / math.sqrt(len(slopes)) > CLEAR_SLOPE):
             continue
+        side, beyond, bound = ("upper", "above", axis.ends[1]) if upper else ("lower", "below", axis.ends[0])
+        value, trend = axis.values[leaders[0]], max(trends)
         yield Finding(
             "winner_at_edge",
             Severity.WARNING,
-            f"The winner's {axis.name}={axis.text(values[0])} is at the {side} edge of its range, "
-            f"{axis.text(axis.ends[0])} to {axis.text(axis.ends[1])}, and trials rank better towards that edge.",
-            {"edges": [evidence], "t_statistic": pull},
+            f"The winner's {axis.name}={axis.text(value)} is near the {side} edge of its range, "
+            f"{axis.text(axis.ends[0])} to {axis.text(axis.ends[1])}, and scores improve right up to that edge.",
+            {"edges": [{"parameter": axis.name, "value": value, "side": side, "bound": bound}], "t_statistic": trend},
             "space",
-            f"Extend {axis.name} {'above' if side == 'upper' else 'below'} {axis.text(bound)}, if it can go there.",
-        )
-    if by_chance:
-        edges = listed(f"the {edge['side']} edge of {edge['parameter']}" for edge in by_chance[:10])
-        message = f"The winner is at {edges}, though the other trials show no clear pull that way."
-        yield Finding(
-            "winner_at_edge", Severity.INFO, message, {"edges": by_chance}, "space", "A wider range may help."
+            f"Extend {axis.name} {beyond} {axis.text(bound)}, if it can go there.",
         )
 
 
-def _places(axis: Axis, ends: tuple[float, float], values: Array) -> Array:
-    """Values as places from 0 to 1 in their range."""
-    scaled = np.concatenate([np.array(ends, dtype=float), values])
-    if axis.log:
-        scaled = np.log(scaled)
-    return np.asarray((scaled[2:] - scaled[0]) / (scaled[1] - scaled[0]))
+class _Regression:
+    """The scores at one rung, explained by the parameters."""
+
+    def __init__(self, axes: list[Axis], scores: list[tuple[int, float]]) -> None:
+        self.rows, losses = map(np.array, zip(*scores, strict=True))
+        # A few diverged trials would decide a least-squares fit, so the worst tenth count as equal.
+        losses = np.minimum(losses, np.quantile(losses, 0.9, method="lower"))
+        self.losses = losses / (np.abs(losses).max() or 1)
+        columns = {axis.name: _columns(axis, self.rows) for axis in axes}
+        #: Each parameter's columns, first those that alone explain the most.
+        self.columns = dict(sorted(columns.items(), key=lambda item: np.var(_residuals(self.losses, item[1]))))
+
+    def test(self, axis: Axis, distances: Array) -> tuple[float, float]:
+        """How clearly scores worsen away from an edge, in standard errors: over the range, and at the edge."""
+        present = ~np.isnan(distances[self.rows])
+        others = [column for name, own in self.columns.items() if name != axis.name for column in own]
+        # Later trials score better and crowd together in every parameter, so the order of starting is held equal too.
+        controls = [column[present] for column in (self.rows, *others[: min(MOST_CONTROLS, present.sum() // 3)])]
+        distance, losses = distances[self.rows][present], self.losses[present]
+        return _z_score(distance, losses, controls), _z_score(distance, losses, [*controls, distance**2])
 
 
-def _distances(axes: list[Axis], rows: NDArray[np.int_]) -> dict[str, Array]:
-    """The ranks of these trials' distances from the first along each parameter, the weightiest parameter first."""
-    found = {}
-    for axis in axes:
-        values = np.log(axis.values[rows]) if axis.log else axis.values[rows]
-        apart = values != values[0] if axis.labels else np.abs(values - values[0])
-        found[axis.name] = ranks(np.nan_to_num(apart, nan=np.inf))
-    return dict(sorted(found.items(), key=lambda item: -rank_correlation(item[1], np.arange(len(rows)))))
+def _regressions(facts: Facts, first_good_rung: float) -> list[_Regression]:
+    scores = defaultdict(list)
+    for row, trial in enumerate(facts.trials):
+        for judgment in trial.rungs:
+            if judgment.rung >= first_good_rung:
+                scores[judgment.rung].append((row, facts.sign * judgment.score))
+    return [_Regression(facts.axes, evenly(own, MOST_SCORES)) for own in scores.values() if len(own) >= FEWEST_SCORES]
 
 
-def _pull(distances: dict[str, Array], name: str, rows: tuple[int, ...]) -> float:
-    """How clearly trials rank better near the winner's value of one parameter, as a t statistic.
+def _columns(axis: Axis, rows: NDArray[np.int_]) -> list[Array]:
+    """A parameter as columns of a regression: a parabola for a number, and an indicator for each label."""
+    if axis.labels:
+        return [1.0 * (axis.values[rows] == label) for label in range(min(len(axis.labels), MOST_CONTROLS))]
+    absent, places = np.isnan(axis.places[rows]), np.nan_to_num(axis.places[rows])
+    return [places, places**2, 1.0 * absent] if absent.any() else [places, places**2]
 
-    A sampler that has converged puts its best trials near the winner in every parameter, also in those that
-    don't matter. So the regression controls for the time of starting, and for the weightiest other parameters.
-    """
-    order = np.arange(len(rows), dtype=float)
-    others = [distance for other, distance in distances.items() if other != name]
-    controls = np.column_stack([np.ones(len(rows)), rows, *others[: min(MOST_CONTROLS, len(rows) // 6)]])
-    both = np.column_stack([distances[name], order])
-    x, y = (both - controls @ np.linalg.lstsq(controls, both, rcond=None)[0]).T
-    freedom = len(rows) - controls.shape[1] - 1
-    if freedom < 3 or x @ x < 1e-6 or y @ y < 1e-6:
+
+def _residuals(values: Array, columns: list[Array]) -> Array:
+    design = np.column_stack([np.ones(len(values)), *columns])
+    return np.asarray(values - design @ np.linalg.lstsq(design, values, rcond=None)[0])
+
+
+def _z_score(x: Array, y: Array, controls: list[Array]) -> float:
+    """How clearly y rises with x when the controls are held equal, in standard errors."""
+    freedom = len(y) - len(controls) - 2
+    if freedom < 5:
         return 0.0
-    partial = min(x @ y / np.sqrt((x @ x) * (y @ y)), 0.999)
-    return float(partial * np.sqrt(freedom / (1 - partial**2)))
+    x, y = _residuals(np.column_stack([x, y]), controls).T
+    if x @ x < 1e-9 or y @ y < 1e-18:
+        return 0.0
+    correlation = x @ y / math.sqrt((x @ x) * (y @ y))
+    # Student's t overstates the evidence of few trials. This is close to the normal deviate of the same probability.
+    return math.copysign(math.sqrt(-(freedom - 0.5) * math.log(max(1 - correlation**2, 1e-9))), correlation)

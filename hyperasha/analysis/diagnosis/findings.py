@@ -43,7 +43,7 @@ class Finding:
     def __post_init__(self) -> None:
         object.__setattr__(self, "message", printable(self.message))
         object.__setattr__(self, "advice", printable(self.advice))
-        object.__setattr__(self, "evidence", _strict(self.evidence))
+        object.__setattr__(self, "evidence", _json_safe(self.evidence))
 
     def __str__(self) -> str:
         return f"{self.severity.capitalize()}: {self.message} {self.advice}".rstrip()
@@ -68,12 +68,12 @@ class Diagnosis(tuple[Finding, ...]):
     __repr__ = __str__
 
 
-def _strict(data: Any) -> Any:
+def _json_safe(data: Any) -> Any:
     """Data that any JSON reader takes, with None for a number that is not finite."""
     if isinstance(data, dict):
-        return {key: _strict(value) for key, value in data.items()}
+        return {key: _json_safe(value) for key, value in data.items()}
     if isinstance(data, list | tuple):
-        return [_strict(value) for value in data]
+        return [_json_safe(value) for value in data]
     if isinstance(data, float):
         return float(data) if math.isfinite(data) else None
     return data

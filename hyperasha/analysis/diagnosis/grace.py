@@ -1,21 +1,28 @@
-"""How early this problem can be judged: what each rung says about the end, and whom it would have killed."""
+"""How early this problem can be judged.
+
+A trial that passed a rung had to look good there, so its later success says nothing for that rung. Only a trial
+that the rung could not stop, because its bracket's grace period is longer, shows what the rung would have thrown away.
+"""
 
 import statistics
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from brackets.ladder import REACH, quota
-from hyperasha.analysis.diagnosis.facts import Facts
+from brackets import Status
+from brackets.ladder import quota, reached
+from hyperasha.analysis.diagnosis.facts import FEWEST_LEADERS, Facts
 from hyperasha.analysis.diagnosis.findings import Finding, Severity
 from hyperasha.analysis.diagnosis.rungs import is_tied
-from hyperasha.analysis.diagnosis.stats import correlation_bound, evenly, rank_correlation
-from hyperasha.analysis.text import counted, listed, number
+from hyperasha.analysis.diagnosis.stats import correlation_if_below, evenly, rank_correlation
+from hyperasha.analysis.text import listed, number
 from hyperasha.records import TrialRecord
 
-SAMPLE = 200  # trials whose scores are compared at one level
-FEWEST_PAIRS = 5
-FEWEST_RIVALS = 6
+MOST_PAIRS, FEWEST_PAIRS = 200, 5  # trials whose scores at two levels are compared
+MOST_RIVALS, FEWEST_RIVALS = 30, 6
+FEWEST_SLOW_STARTERS = 5  # that must have trained on before a grace period is called safe
+MISJUDGED_LEADERS = 2  # one may have been unlucky
+USELESS = 0.2  # a rank correlation
 SHORTER_LEVELS = 2  # how many grace periods below the shortest one are tried out
 
 
@@ -25,121 +32,137 @@ class Level:
 
     resource: float
     in_use: bool
-    pairs: int  # completed trials with a score here
-    correlation: float | None
-    lead: float | None  # the share of trials that the median leader was ahead of here; None with too few rivals
-    killed: list[int]  # leaders that were not judged here, and would not have passed
     tied: bool
+    leads: list[float]  # for each leader that could not be stopped here, the share of its rivals that it was ahead of
+    killed: list[int]  # those of them that would not have passed
+    slow_starters: int  # patient trials that were in the worse half here, and trained on
     fault: str  # the evidence that it misleads, if there is any
 
 
-def findings(facts: Facts) -> Iterator[Finding]:
-    if len(facts.leaders) < 3:
+def findings(facts: Facts, with_correlations: bool) -> Iterator[Finding]:
+    if len(facts.leaders) < FEWEST_LEADERS:
         return
     levels = [_level(facts, resource) for resource in _candidates(facts)]
-    if not levels:
-        return
-    grace = _recommended(facts, levels)
-    advice = f"Next time, use Schedule(grace_period={grace:.12g})."
-    if misleading := [level for level in levels if level.in_use and level.fault]:
+    advised = _advised_grace_period(facts, levels)
+    if advised and (misleading := [level for level in levels if level.in_use and level.fault]):
         message = f"The rung at {number(misleading[-1].resource)} is a poor guide to the end: {misleading[-1].fault}."
-        evidence = {"rungs": [level.resource for level in misleading], "grace_period": grace}
-        yield Finding("rung_misleads", Severity.WARNING, message, evidence, "grace_period", advice)
-    yield from _prediction(facts, [level for level in levels if level.in_use])
+        evidence = {"rungs": [level.resource for level in misleading], "grace_period": advised[0]}
+        yield Finding("rung_misleads", Severity.WARNING, message, evidence, "grace_period", _advice(advised[0]))
+    if with_correlations and not facts.saw_only_survivors:
+        yield from _prediction(facts, [level for level in levels if level.in_use])
     yield from _killed(facts, [level for level in levels if level.killed])
-    if any(level.lead is not None or level.fault for level in levels):
-        yield _next_time(facts, grace, advice)
+    if advised:
+        grace, reason = advised
+        current = min(ladder.rungs[0] for ladder in facts.result.ladders)
+        change = ("grace_period", _advice(grace)) if grace != current else (None, "")
+        yield Finding("grace_period", Severity.INFO, reason, {"grace_period": grace, "current": current}, *change)
+
+
+def _advice(grace: float) -> str:
+    return f"Next time, use Schedule(grace_period={grace:.12g})."
 
 
 def _candidates(facts: Facts) -> list[float]:
     """The rungs in use, and shorter grace periods for as long as the curves have reports there."""
     shortest = min(facts.result.ladders, key=lambda ladder: ladder.rungs[0])
-    reports = [resource for resource in facts.leaders[0].resources if resource]
-    shorter = [shortest.rungs[0] / shortest.eta**i for i in range(1, SHORTER_LEVELS + 1)]
-    on_reports = {
-        reports[bisect_left(reports, at * REACH)] for at in shorter if reports[0] * REACH <= at <= reports[-1]
-    }
-    return sorted({table.level for table in facts.tables} | {at for at in on_reports if at < shortest.rungs[0]})
+    levels = {table.level for table in facts.tables}
+    reports = [resource for resource in facts.leaders[0].resources if 0 < resource < shortest.rungs[0]]
+    for steps_down in range(1, SHORTER_LEVELS + 1):
+        level = shortest.rungs[0] / shortest.eta**steps_down
+        if reports and reached(level, reports[0]):
+            levels.update([resource for resource in reports if reached(resource, level)][:1])
+    return sorted(levels)
 
 
 def _losses(facts: Facts, trials: list[TrialRecord], level: float) -> list[tuple[TrialRecord, float]]:
-    found = ((trial, facts.loss_at(trial, level)) for trial in evenly(trials, SAMPLE))
+    found = ((trial, facts.loss_at(trial, level)) for trial in evenly(trials, MOST_PAIRS))
     return [(trial, loss) for trial, loss in found if loss is not None]
 
 
-def _level(facts: Facts, resource: float) -> Level:
-    finishers = _losses(facts, facts.completed, resource)
-    rho = None
-    if len(finishers) >= FEWEST_PAIRS:
-        ends = [facts.sign * (trial.score or 0) for trial, _ in finishers]
-        rho = rank_correlation([loss for _, loss in finishers], ends)
+def _pairs(facts: Facts, level: float, later: float) -> list[tuple[float, float]]:
+    """The losses at two levels, of the trials that reached both."""
+    trials = [t for t in facts.trials if reached(t.resource, later) or t.status is Status.COMPLETED]
+    pairs = ((facts.loss_at(trial, level), loss) for trial, loss in _losses(facts, trials, later))
+    return [(early, late) for early, late in pairs if early is not None]
 
-    # Trials that no earlier rung has sifted are the rivals that a bracket with this grace period would meet.
-    unsifted = [t for t in facts.trials if t.resource >= resource * REACH and facts.ladder(t).rungs[0] >= resource]
-    rivals = sorted(loss for _, loss in _losses(facts, unsifted, resource))
-    leads, killed, buried = [], [], 0
-    for leader, loss in _losses(facts, facts.leaders, resource) if len(rivals) >= FEWEST_RIVALS else ():
-        better, ladder = bisect_left(rivals, loss), facts.ladder(leader)
-        leads.append(1 - (better + bisect_right(rivals, loss)) / 2 / len(rivals))
-        if ladder.rungs[0] > resource and better >= max(1, quota(len(rivals), ladder.eta)):
-            killed.append(leader.id)
-            buried += better >= len(rivals) / 2
+
+def _level(facts: Facts, resource: float) -> Level:
+    # The rivals are trials that no earlier rung has sifted. Only the first count: a sampler that has converged
+    # proposes near copies of the leaders, and losing to those by luck does no harm.
+    unsifted = [t for t in facts.trials if reached(t.resource, resource) and facts.ladder(t).rungs[0] >= resource]
+    rivals = sorted(loss for _, loss in _losses(facts, unsifted[:MOST_RIVALS], resource))
+
+    def in_worse_half(trials: list[TrialRecord]) -> int:
+        return sum(bisect_left(rivals, loss) >= len(rivals) / 2 for _, loss in _losses(facts, trials, resource))
+
+    def spared(trials: list[TrialRecord]) -> list[TrialRecord]:
+        return [trial for trial in trials if facts.ladder(trial).rungs[0] > resource]
+
+    leads, killed, slow_leaders, slow_starters = [], [], 0, 0
+    if len(rivals) >= FEWEST_RIVALS:
+        slow_leaders, slow_starters = in_worse_half(facts.leaders), in_worse_half(spared(facts.patient))
+        for leader, loss in _losses(facts, spared(facts.leaders), resource):
+            better = bisect_left(rivals, loss)
+            leads.append(1 - (better + bisect_right(rivals, loss)) / 2 / len(rivals))
+            if better >= max(1, quota(len(rivals), facts.ladder(leader).eta)):
+                killed.append(leader.id)
 
     tables = [table for table in facts.tables if table.level == resource]
-    tied = is_tied(rivals, facts.result.ladders[0].eta) or any(
-        is_tied([facts.sign * j.score for j in table.judgments], table.eta) for table in tables
-    )
+    tied = is_tied(rivals, facts.result.ladders[0].eta) or any(is_tied(table.losses, table.eta) for table in tables)
     fault = ""
-    if buried >= 3 and len(rivals) >= 10:
-        fault = f"{buried} of the {len(facts.leaders)} best trials were in the worse half there"
-    elif rho is not None and correlation_bound(rho, len(finishers), 3) < 0:
-        fault = f"it ranks the {len(finishers)} completed trials backwards (rank correlation {rho:.2f})"
-    elif tables and resource == facts.tables[0].level and not tied:
-        fault = _says_nothing(facts, resource, tables[0].next_level)
-    return Level(
-        resource, bool(tables), len(finishers), rho, statistics.median(leads) if leads else None, killed, tied, fault
-    )
+    if slow_leaders >= MISJUDGED_LEADERS and len(rivals) >= 10:
+        fault = f"{slow_leaders} of the {len(facts.leaders)} best trials were in the worse half there"
+    elif tables and not tied:
+        fault = _poor_correlation(facts, resource, tables[0].next_level)
+    return Level(resource, bool(tables), tied, leads, killed, slow_starters, fault)
 
 
-def _says_nothing(facts: Facts, resource: float, next_level: float) -> str:
-    """Where few trials finish, the many that reach the second rung can still expose the first."""
-    later = _losses(facts, [trial for trial in facts.trials if trial.resource >= next_level * REACH], next_level)
-    if len(later) < FEWEST_PAIRS:
-        return ""
-    rho = rank_correlation([facts.loss_at(trial, resource) or 0 for trial, _ in later], [loss for _, loss in later])
-    if correlation_bound(rho, len(later), 2) >= 0.2:
-        return ""
-    return (
-        f"it does not even predict the scores at {number(next_level)} (rank correlation {rho:.2f}, {len(later)} trials)"
-    )
+def _poor_correlation(facts: Facts, resource: float, next_level: float) -> str:
+    """The evidence that a rung ranks trials backwards, or that the first rung says nothing about the second."""
+    for later in sorted({facts.result.max_resource, *(t.level for t in facts.tables if t.level > resource)}):
+        pairs = _pairs(facts, resource, later)
+        # Survivors are alike, which holds their correlation near 0. So only the first rung must show a positive one.
+        first_step = resource == facts.tables[0].level and later == next_level
+        limit, deviations = (USELESS, 2) if first_step else (0, 3)
+        if (rho := correlation_if_below(limit, deviations, pairs)) is not None:
+            figures = f"rank correlation {rho:.2f}, {len(pairs)} trials"
+            return f"it does not predict the scores at {number(later)} ({figures})"
+    return ""
 
 
-def _recommended(facts: Facts, levels: list[Level]) -> float:
-    """The shortest grace period above every level that is tied, misleads, or kills the winner or two leaders."""
-    grace, winner = facts.result.max_resource, facts.leaders[0].id
-    for level in reversed(levels):
-        if level.fault or len(level.killed) >= 2 or winner in level.killed:
-            break
-        if not level.tied and (level.in_use or level.lead is not None):
-            grace = level.resource
-    return grace
+def _advised_grace_period(facts: Facts, levels: list[Level]) -> tuple[float, str] | None:
+    """The grace period to use next time, and why. None if the search has no evidence either way."""
+    resources = [*(level.resource for level in levels), facts.result.max_resource]
+    advised = None
+    for level, next_longer in zip(reversed(levels), reversed(resources), strict=False):
+        if level.fault or level.tied or len(level.killed) >= MISJUDGED_LEADERS or facts.leaders[0].id in level.killed:
+            return next_longer, f"A grace period below {number(next_longer)} is not safe for the best trials."
+        if level.slow_starters >= FEWEST_SLOW_STARTERS:
+            advised = (
+                level.resource,
+                f"A grace period of {number(level.resource)} looks safe: {level.slow_starters} trials that were in "
+                "the worse half there trained on, and it would have kept the winner.",
+            )
+    return advised
 
 
 def _prediction(facts: Facts, levels: list[Level]) -> Iterator[Finding]:
-    # Completed trials are alike, which holds their correlation down, so the leaders' places come first.
-    leads = [f"{level.lead:.0%} at {number(level.resource)}" for level in levels if level.lead is not None]
-    rhos = [f"{level.correlation:.2f} at {number(level.resource)}" for level in levels if level.correlation is not None]
+    rows, leads, rhos = [], [], []
+    for level in levels:
+        pairs = _pairs(facts, level.resource, facts.result.max_resource)
+        lead = statistics.median(level.leads) if level.leads else None
+        rho = rank_correlation(*zip(*pairs, strict=True)) if len(pairs) >= FEWEST_PAIRS else None
+        rows.append({"resource": level.resource, "lead": lead, "correlation": rho, "trials": len(pairs)})
+        if lead is not None:
+            leads.append(f"{lead:.0%} at {number(level.resource)}")
+        if rho is not None:
+            rhos.append(f"{rho:.2f} at {number(level.resource)}")
     sentences = []
     if leads:
-        beaten = listed(leads).replace(" at", " of their rivals at rung", 1)
-        sentences.append(f"The {len(facts.leaders)} best trials typically beat {beaten}.")
+        sentences.append(f"The share of rivals that the patient brackets' leaders were ahead of is {listed(leads)}.")
     if rhos:
         sentences.append(f"Among completed trials, the rank correlation with the final score is {listed(rhos)}.")
     if sentences:
-        rows = [
-            {"resource": level.resource, "lead": level.lead, "correlation": level.correlation, "trials": level.pairs}
-            for level in levels
-        ]
         yield Finding("rung_prediction", Severity.INFO, " ".join(sentences), {"rungs": rows})
 
 
@@ -156,23 +179,3 @@ def _killed(facts: Facts, levels: list[Level]) -> Iterator[Finding]:
     rows = [{"grace_period": level.resource, "trials": level.killed} for level in levels]
     evidence = {"leaders": [trial.id for trial in facts.leaders], "killed": rows}
     yield Finding("leaders_killed", Severity.INFO, message, evidence, "grace_period", "Keep a patient bracket.")
-
-
-def _next_time(facts: Facts, grace: float, advice: str) -> Finding:
-    current = min(ladder.rungs[0] for ladder in facts.result.ladders)
-    best = counted(len(facts.leaders), "best trial")
-    evidence = {"grace_period": grace, "current": current}
-    if grace > current:
-        message = (
-            f"A grace period below {number(grace)} is not safe for the {best}; this search began at {number(current)}."
-        )
-    elif grace < current:
-        message = f"The {best} stood out by {number(grace)}, before this search's first rung at {number(current)}."
-    else:
-        return Finding(
-            "grace_period",
-            Severity.INFO,
-            f"Nothing speaks against the shortest grace period, {number(grace)}.",
-            evidence,
-        )
-    return Finding("grace_period", Severity.INFO, message, evidence, "grace_period", advice)

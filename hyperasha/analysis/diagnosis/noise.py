@@ -1,8 +1,6 @@
 """Seed noise against the gaps between finalists."""
 
-import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -10,22 +8,24 @@ from brackets import Status
 from brackets.race import paired_gaps
 from hyperasha.analysis.diagnosis.facts import Facts
 from hyperasha.analysis.diagnosis.findings import Finding, Severity
+from hyperasha.analysis.intervals import interval
 from hyperasha.analysis.text import counted
 from hyperasha.records import Finalist
 
-POWER = 1.96 + 0.84  # standard errors at which a true gap shows four times in five, at the 5% level
-HOPELESS = 1000  # seeds
+FEWEST_SEEDS = 5  # below this, the seeds' spread is itself mostly noise
 
 
 def findings(facts: Facts) -> Iterator[Finding]:
     finalists = facts.result.finalists
     if finalists:
         yield from _failed_seeds(finalists[0])
+    if facts.running:
+        return  # the missing seeds may be on their way
     seeded = [finalist.scores for finalist in finalists if len(finalist.scores) > 1]
     if seeded and len(finalists) > 1:
         noise = np.sqrt(np.average([np.var(own, ddof=1) for own in seeded], weights=[len(own) - 1 for own in seeded]))
-        yield from _gaps(facts, float(noise))
-    elif facts.completed and not facts.running and not seeded:
+        yield from _gap_to_rival(facts, float(noise))
+    elif facts.completed and not seeded:
         seeds = "one retraining seed" if finalists and finalists[0].runs else "one seed"
         advice = "If training is random, call result.retrain(objective) or search with retrain=Retrain()."
         if finalists:
@@ -53,38 +53,35 @@ def _failed_seeds(winner: Finalist) -> Iterator[Finding]:
         )
 
 
-def _gaps(facts: Facts, noise: float) -> Iterator[Finding]:
+def _gap_to_rival(facts: Facts, noise: float) -> Iterator[Finding]:
+    """The winner against the best finalist that is tied with it, or else against the runner-up."""
     winner, *others = facts.result.finalists
 
     def losses(finalist: Finalist) -> list[float | None]:
         done = (run.score if run.status is Status.COMPLETED else None for run in finalist.runs)
         return [None if score is None else facts.sign * score for score in done]
 
-    paired = [
-        (rival, gaps) for rival in facts.result.tied or others if (gaps := paired_gaps(losses(rival), losses(winner)))
-    ]
-    if not paired:
+    rival = (facts.result.tied or others)[0]
+    if not (estimate := interval(paired_gaps(losses(rival), losses(winner)))):
         return
-    rival, gaps = paired[0]
-    gap = float(np.mean(gaps))
-    evidence: dict[str, Any] = {"noise": noise, "winner": winner.id, "rival": rival.id, "gap": gap, "seeds": len(gaps)}
+    gap, seeds = estimate.mean, estimate.seeds
+    evidence = {"noise": noise, "winner": winner.id, "rival": rival.id, "gap": gap, "seeds": seeds}
+    evidence |= {"low": estimate.low, "high": estimate.high}
     message = (
-        f"Seed noise is {noise:.3g} (one standard deviation), and the winner {'leads' if gap >= 0 else 'trails'} "
-        f"trial {rival.id} by {abs(gap):.3g} on {counted(len(gaps), 'shared seed')}"
+        f"Seed noise is about {noise:.2g} (one standard deviation), and the winner {'leads' if gap >= 0 else 'trails'} "
+        f"trial {rival.id} by {abs(gap):.3g} on {counted(seeds, 'shared seed')}"
     )
     if not facts.result.tied:
         verdict = "a clear gap" if not rival.failed else f"that one failed on {counted(rival.failed, 'seed')}"
         yield Finding("seed_noise", Severity.INFO, f"{message}: {verdict}.", evidence)
         return
-    spread = float(np.std(gaps, ddof=1)) if len(gaps) > 1 else noise * math.sqrt(2)
-    ratio = POWER * spread / abs(gap) if gap else math.inf
-    # Two seeds more than the normal formula make up for Student's wider interval.
-    total = max(len(gaps) + 1, math.ceil(ratio**2) + 2) if ratio < math.sqrt(HOPELESS) else None
-    advice = "No affordable number of seeds would part them: take either."
-    if total:
-        advice = (
-            f"About {counted(total - len(gaps), 'more seed')} each would settle it: "
-            f"use Retrain(top={len(others) + 1}, seeds={total})."
-        )
-    evidence |= {"seeds_needed": total, "more_seeds": total and total - len(gaps)}
-    yield Finding("finalists_tied", Severity.INFO, f"{message}: too close to call.", evidence, "retrain", advice)
+    # How many seeds would settle it depends on the true gap, which is just what these seeds can't tell. So the advice
+    # is one step, and to stop once the gap is known to be small beside the luck of a single training.
+    widest = max(estimate.high, -estimate.low)
+    if not widest or (seeds >= FEWEST_SEEDS and widest <= noise):
+        advised, advice = None, f"They are at most {widest:.3g} apart, within the noise of one training: take either."
+    else:
+        advised = max(FEWEST_SEEDS, 2 * seeds)
+        advice = f"More seeds may part them: try result.retrain(objective, top={len(others) + 1}, seeds={advised})."
+    message += ": too close to call."
+    yield Finding("finalists_tied", Severity.INFO, message, {**evidence, "seeds_advised": advised}, "retrain", advice)

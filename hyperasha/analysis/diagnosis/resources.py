@@ -1,5 +1,6 @@
 """What the search did with its workers and its budget."""
 
+import statistics
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import groupby
@@ -11,28 +12,31 @@ from hyperasha.records import Phase
 
 LOW_UTILISATION = 0.5
 FEW_TRAININGS = 3
-SHORT, LONG = 0.75, 2  # of max_resource; a last report may land up to one step past it
-BRIEF = 10  # seconds; a search shorter than this is mostly start-up
+# The furthest trial should end between these multiples of max_resource. Its last report may land a step past it.
+SHORTEST, LONGEST = 0.75, 2
+FEWEST_SECONDS = 10  # a search shorter than this is mostly start-up
 
 
 def findings(facts: Facts) -> Iterator[Finding]:
-    yield from _units(facts)
+    yield from _resource_mismatch(facts)
     yield from _small_budget(facts)
     yield from _saving(facts)
     yield from _utilisation(facts)
 
 
-def _units(facts: Facts) -> Iterator[Finding]:
+def _resource_mismatch(facts: Facts) -> Iterator[Finding]:
     if not facts.completed or facts.running:
         return
     end = facts.result.max_resource
     furthest = max(trial.resource for trial in facts.trials)
-    counting = all(trial.values[0] in (0, 1) and trial.resources[0] % 1 for trial in facts.trials if trial.values)
-    if SHORT * end <= furthest <= LONG * end and not (counting and isinstance(end, int) and len(facts.completed) > 1):
+    # With the arguments of `report` swapped, the "values" count from 0 or 1 and the "resources" are fractions.
+    swapped = all(trial.values[0] in (0, 1) and trial.resources[0] % 1 for trial in facts.trials if trial.values)
+    swapped = swapped and isinstance(end, int) and len(facts.completed) > 1
+    if SHORTEST * end <= furthest <= LONGEST * end and not swapped:
         return
     message = f"The furthest trial ended at resource {number(furthest)}, though max_resource={number(end)}."
     advice = "Unless trials stop early by themselves, set max_resource in the unit that the objective reports."
-    if counting:
+    if swapped:
         message = "Every trial's first report has a fractional resource and a value of 0 or 1."
         advice = "The order is trial.report(resource, value): check that the two are not swapped."
     evidence = {"furthest": furthest, "max_resource": end}
@@ -54,15 +58,17 @@ def _small_budget(facts: Facts) -> Iterator[Finding]:
 
 
 def _saving(facts: Facts) -> Iterator[Finding]:
-    used = facts.result.used - sum(run.resource for run in facts.runs if run.phase is not Phase.SEARCH)
-    if not used:
+    """What the rungs saved. A trial that failed or ended by itself saved nothing, and a running one is undecided."""
+    if not facts.completed or facts.running:
         return
-    # Reports may land past max_resource, and would do so in full training too.
-    full = len(facts.trials) * max(facts.result.max_resource, *(trial.resource for trial in facts.trials))
-    saved = 1 - used / full
+    used = facts.result.used - sum(run.resource for run in facts.runs if run.phase is not Phase.SEARCH)
+    # Trials may end before max_resource or report past it, so a full training is what the completed ones took.
+    training = statistics.median_low(trial.resource for trial in facts.completed)
+    full = used + sum(max(0, training - trial.resource) for trial in facts.halted)
+    saved = 1 - used / full if full else 0
     message = (
-        f"The search's {counted(len(facts.trials), 'trial')} used {number(used)} of resource, where training each in "
-        f"full would take {number(full)}: " + (f"{saved:.0%} saved." if saved >= 0.005 else "nothing saved.")
+        f"The search's {counted(len(facts.trials), 'trial')} used {number(used)} of resource, where without the rungs "
+        f"they would take {number(full)}: " + (f"{saved:.0%} saved." if saved >= 0.005 else "nothing saved.")
     )
     yield Finding("resource_saved", Severity.INFO, message, {"used": used, "in_full": full, "saved": saved})
 
@@ -81,7 +87,7 @@ def _utilisation(facts: Facts) -> Iterator[Finding]:
     share = min(1.0, sum(s.end - s.start for s in placed) / offered)
     message = f"{counted(workers, 'worker')} held a trial for {share:.0%} of the time."
     evidence = {"workers": workers, "utilisation": share, "seconds": seconds}
-    if share >= LOW_UTILISATION or seconds < BRIEF:
+    if share >= LOW_UTILISATION or seconds < FEWEST_SECONDS or facts.running:
         yield Finding("utilisation", Severity.INFO, message, evidence)
     elif facts.schedule["promotion"] == "sync":
         advice = "Workers wait at each barrier: use Schedule(promotion='auto')."

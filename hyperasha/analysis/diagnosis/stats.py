@@ -1,11 +1,11 @@
-"""The little statistics that the checks need. scipy.stats would take longer to import than they take to run."""
+"""Sampling and rank correlation, for the checks and the pictures."""
 
 import math
 from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 T = TypeVar("T")
@@ -18,22 +18,25 @@ def evenly(items: Sequence[T], most: int) -> list[T]:
     return [items[i * (len(items) - 1) // (most - 1)] for i in range(most)]
 
 
-def ranks(values: ArrayLike) -> Array:
-    """Ranks from 1. Equal values share their mean rank."""
-    _, places, counts = np.unique(np.asarray(values), return_inverse=True, return_counts=True)
-    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[places])
+def rank_correlation(first: Sequence[float], second: Sequence[float]) -> float:
+    """Spearman's rho, or 0 if either side is constant. Its first call takes most of a second, to import scipy.stats."""
+    if len(set(first)) < 2 or len(set(second)) < 2:
+        return 0.0
+    from scipy.stats import spearmanr
+
+    return float(spearmanr(first, second).statistic)
 
 
-def rank_correlation(first: ArrayLike, second: ArrayLike) -> float:
-    """Spearman's rho, or 0 if either side is constant."""
-    a, b = ranks(first), ranks(second)
-    a, b = a - a.mean(), b - b.mean()
-    scale = math.sqrt(np.sum(a * a) * np.sum(b * b))
-    return float(np.sum(a * b) / scale) if scale else 0.0
-
-
-def correlation_bound(rho: float, count: int, deviations: float) -> float:
-    """A confidence bound on a rank correlation, by Fisher's transformation. Negative `deviations` give a lower one."""
-    if count <= 3:
-        return math.copysign(1, deviations)
-    return math.tanh(math.atanh(min(max(rho, -0.99), 0.99)) + deviations / math.sqrt(count - 3))
+def correlation_if_below(limit: float, deviations: float, pairs: Sequence[tuple[float, float]]) -> float | None:
+    """The pairs' rank correlation if it lies that many standard errors below `limit`, else None."""
+    if len(pairs) <= 3:
+        return None
+    highest = math.tanh(math.atanh(limit) - deviations / math.sqrt(len(pairs) - 3))  # by Fisher's transformation
+    first, second = zip(*pairs, strict=True)
+    # Most searches are far from the limit. Whether both values lie on the same side of their medians gives a rough
+    # correlation, which shows that without importing scipy.
+    same_side = np.mean(np.sign(first - np.median(first)) * np.sign(second - np.median(second)))
+    if same_side > highest + 0.25:
+        return None
+    rho = rank_correlation(first, second)
+    return rho if rho < highest else None

@@ -47,24 +47,23 @@ def _side_by_side(panels: list[Panel]) -> tuple[list[Data], Data]:
     height = rows * (inner + ROW_GAP) - ROW_GAP
     margin = {"t": 80, "b": 60, "l": 70, "r": 20}
     layout: Data = {"height": height + margin["t"] + margin["b"], "margin": margin, "shapes": [], "annotations": []}
-    traces, named = [], set()
+    traces, in_legend = [], set()
     for i, panel in enumerate(panels):
         row, column = divmod(i, columns)
-        x, y = (f"{letter}{i + 1 if i else ''}" for letter in "xy")
+        suffix = str(i + 1) if i else ""  # plotly names its axes x, x2, x3 and so on
+        x, y = f"x{suffix}", f"y{suffix}"
         left, top = column / columns, 1 - row * (inner + ROW_GAP) / height
-        layout[f"xaxis{x[1:]}"] = panel.xaxis | {
-            "anchor": y,
-            "domain": [left, left + 1 / columns - 0.05 * (columns > 1)],
-        }
-        layout[f"yaxis{y[1:]}"] = panel.yaxis | {"anchor": x, "domain": [max(0, top - inner / height), top]}
+        right, bottom = left + 1 / columns - 0.05 * (columns > 1), max(0, top - inner / height)
+        layout[f"xaxis{suffix}"] = panel.xaxis | {"anchor": y, "domain": [left, right]}
+        layout[f"yaxis{suffix}"] = panel.yaxis | {"anchor": x, "domain": [bottom, top]}
         if column:
-            layout[f"yaxis{y[1:]}"]["title"] = None
+            layout[f"yaxis{suffix}"]["title"] = None
         layout["shapes"] += [shape | {"xref": x, "yref": f"{y} domain"} for shape in panel.shapes]
         heading = {"xref": f"{x} domain", "yref": f"{y} domain", "x": 0, "y": 1, "xanchor": "left", "yanchor": "bottom"}
         if panel.title:
             layout["annotations"].append(heading | {"text": escaped(panel.title), "showarrow": False})
         for trace in panel.traces:
             name = trace["name"]
-            traces.append(trace | {"xaxis": x, "yaxis": y, "legendgroup": name, "showlegend": name not in named})
-            named.add(name)
+            traces.append(trace | {"xaxis": x, "yaxis": y, "legendgroup": name, "showlegend": name not in in_legend})
+            in_legend.add(name)
     return traces, layout

@@ -75,10 +75,10 @@ def _trace(name: str, points: list[tuple[Any, Any, str]], **style: Any) -> Data:
 def resource_ticks(rungs: Sequence[float]) -> Data:
     """The settings of an axis that has its ticks at the rungs."""
     ticks = evenly(rungs, 8)
-    return {"tickvals": ticks, "ticktext": list(map(_short, ticks))}
+    return {"tickvals": ticks, "ticktext": list(map(_tick_text, ticks))}
 
 
-def _short(tick: float) -> str:
+def _tick_text(tick: float) -> str:
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if size <= tick < 1000 * size:
             return f"{tick / size:.3g}{suffix}"
@@ -94,7 +94,7 @@ def log_axis(title: str, low: float, high: float) -> Data:
     ticks = [float(f"{digit}e{power}") for power in powers for digit in digits]
     margin = 0.05 * decades or 0.1
     span = [math.log10(low) - margin, math.log10(high) + margin]
-    return titled(title, type="log", range=span, tickvals=ticks, ticktext=list(map(_short, ticks)))
+    return titled(title, type="log", range=span, tickvals=ticks, ticktext=list(map(_tick_text, ticks)))
 
 
 def score_axis(title: str, values: Sequence[float], sign: int, keep: Sequence[float] = ()) -> Data:
@@ -102,11 +102,13 @@ def score_axis(title: str, values: Sequence[float], sign: int, keep: Sequence[fl
     if not values:
         return titled(title)
     losses = sorted(sign * value for value in values)
-    best, usual, poor = losses[0], losses[len(losses) // 2], losses[len(losses) * 9 // 10]
-    reach = min(losses[-1], poor + (poor - best) / 2, usual + 8 * (usual - best))
-    low, high = min(sign * best, sign * reach, *keep), max(sign * best, sign * reach, *keep)
+    best, median, poor = losses[0], losses[len(losses) // 2], losses[len(losses) * 9 // 10]
+    # Show nine scores in ten with some room, unless even those lie far beyond the median.
+    worst_shown = min(losses[-1], poor + (poor - best) / 2, median + 8 * (median - best))
+    low, high = min(sign * best, sign * worst_shown, *keep), max(sign * best, sign * worst_shown, *keep)
     if not 0 < high - low < 1e300:
         return titled(title)
+    # A loss that spans more than a factor of 20 needs a log scale to tell the good trials apart.
     if sign == 1 and 0 < 20 * low < high:
         return log_axis(title, low, high)
     return titled(title, range=[low - (high - low) / 20, high + (high - low) / 20])

@@ -45,7 +45,7 @@ def shares(facts: Facts) -> list[Panel]:
     spent = [
         (end, trial.bracket or 0, trial.resource * part)
         for trial in facts.trials
-        for (_, end), part in zip(trial.spans, _parts(trial), strict=True)
+        for (_, end), part in zip(trial.spans, _span_shares(trial), strict=True)
         if trial.resource
     ]
     if not spent:
@@ -64,7 +64,7 @@ def shares(facts: Facts) -> list[Panel]:
     return [Panel("", traces, titled("resource used by the search"), yaxis)]
 
 
-def _parts(trial: TrialRecord) -> list[float]:
+def _span_shares(trial: TrialRecord) -> list[float]:
     """How a trial's resource divides over its spans, taking its speed as even."""
     seconds = [end - start for start, end in trial.spans]
     return [each / sum(seconds) if sum(seconds) else 1 / len(seconds) for each in seconds]
@@ -84,21 +84,21 @@ def timeline(facts: Facts) -> list[Panel]:
     unit, size = ("hours", 3600) if end > 3 * 3600 else ("minutes", 60) if end > 300 else ("seconds", 1)
     bars: dict[tuple[int, str, str], list[Stretch]] = {}
     for stretch in _merged(placed, end * workers / MOST_BARS if len(placed) > MOST_BARS else 0):
-        bars.setdefault(_kind(stretch), []).append(stretch)
+        bars.setdefault(_bar_style(stretch), []).append(stretch)
     height = min(420, 70 + 26 * workers)
     traces = []
     for (_, name, colour), own in sorted(bars.items()):
         paths = []
         for start, stop, worker, run in own:
             text = f"trial {run.id} ({run.phase}), {run.status}: {number(stop - start)} s"
-            gap = min(end / 1000, (stop - start) / 8)  # parts a bar from the next
+            gap = min(end / 1000, (stop - start) / 8)  # so that two bars in a row don't look like one
             paths.append([(round(at / size, 6), worker + 1, text) for at in (start, (start + stop) / 2, stop - gap)])
         traces.append(lines(name, paths, colour, width=max(1, 0.7 * (height - 70) / workers)))
     yaxis = titled("worker", range=[workers + 0.6, 0.4], tickvals=evenly(range(1, workers + 1), 16), showgrid=False)
     return [Panel("", traces, titled(unit, range=[0, end / size]), yaxis, height=height)]
 
 
-def _kind(stretch: Stretch) -> tuple[int, str, str]:
+def _bar_style(stretch: Stretch) -> tuple[int, str, str]:
     """A bar's place in the legend, its name and its colour."""
     run = stretch.run
     if run.status is Status.FAILED and stretch.end == run.spans[-1][1]:
@@ -109,7 +109,7 @@ def _kind(stretch: Stretch) -> tuple[int, str, str]:
 
 
 def _merged(placed: list[Stretch], shortest: float) -> list[Stretch]:
-    """Stretches too short to see take in those that follow them on their worker."""
+    """A large search has more bars than pixels, so a worker's consecutive ones are joined up to `shortest` seconds."""
     merged: list[Stretch] = []
     latest: dict[int, int] = {}
     for stretch in placed:

@@ -29,17 +29,19 @@ from hyperasha.analysis.report.panels import (
 from hyperasha.analysis.text import config_text, counted, interval_text, number
 from hyperasha.records import Estimate, TrialRecord, completed_scores
 
-# More than these would only be ink, and would make a browser slow.
-MOST_CURVES = 150  # a bracket
-MOST_POINTS = 100  # a curve
-MOST_DOTS = 600  # a trace
+# A browser gets slow with more than these, and the picture no clearer.
+MOST_CURVES = 150  # per bracket
+MOST_POINTS = 100  # per curve
+MOST_DOTS = 600  # per trace
+
+_Points = list[tuple[float, float, str]]  # each one's x, y and hover text
 
 
 def _score_title(facts: Facts) -> str:
     return f"score ({'lower' if facts.sign == 1 else 'higher'} is better)"
 
 
-def _label(trial: TrialRecord) -> str:
+def _hover_text(trial: TrialRecord) -> str:
     return f"trial {trial.id}: {number(trial.score)} at {number(trial.resource)}, {trial.status}"
 
 
@@ -48,9 +50,9 @@ def _sample(ranked: list[TrialRecord], most: int) -> list[TrialRecord]:
     return ranked[: most // 5] + evenly(ranked[most // 5 :], most - most // 5)
 
 
-def _star(x: float, y: float, winner: TrialRecord) -> Data:
+def _winner_star(x: float, y: float, winner: TrialRecord) -> Data:
     settings = "".join(f"<br>{escaped(config_text(dict([pair])))}" for pair in islice(winner.config.items(), 12))
-    point = (x, y, _label(winner) + settings)
+    point = (x, y, _hover_text(winner) + settings)
     return dots("winner", [point], WINNER, size=14, symbol="star", line={"color": "white", "width": 1})
 
 
@@ -61,15 +63,16 @@ def progress(facts: Facts) -> list[Panel]:
     if not done or best is None:
         return []
     scores = completed_scores(done)
-    records = list(accumulate(scores, min if facts.sign == 1 else max))
-    steps = [(t.used_after, records[i], _label(t)) for i, t in enumerate(done) if not i or records[i] != records[i - 1]]
+    best_so_far = list(accumulate(scores, min if facts.sign == 1 else max))
+    improved = [i for i, score in enumerate(best_so_far) if not i or score != best_so_far[i - 1]]
+    steps = [(done[i].used_after, best_so_far[i], _hover_text(done[i])) for i in improved]
     shown = _sample(facts.completed, MOST_DOTS)
     traces = [
-        dots("completed", [(trial.used_after, trial.score, _label(trial)) for trial in shown], BLUE, opacity=0.35),
-        lines("best so far", [[*steps, (facts.result.used, records[-1], "")]], BLUE, shape="hv"),
-        _star(best.used_after, best.score or 0, best),
+        dots("completed", [(trial.used_after, trial.score, _hover_text(trial)) for trial in shown], BLUE, opacity=0.35),
+        lines("best so far", [[*steps, (facts.result.used, best_so_far[-1], "")]], BLUE, shape="hv"),
+        _winner_star(best.used_after, best.score or 0, best),
     ]
-    keep = [records[0], best.score or 0]
+    keep = [best_so_far[0], best.score or 0]
     if estimate := facts.result.estimate:
         traces.append(_interval("test estimate", facts.result.used, estimate, INK))
         keep += [estimate.low, estimate.high] if estimate.seeds > 2 else [estimate.mean]
@@ -109,7 +112,7 @@ def finalists(facts: Facts) -> list[Panel]:
             intervals.append(_interval(name, x + 0.06, estimate, colour))
     xaxis = titled("trial", tickvals=list(range(len(labels))), ticktext=labels, range=[-0.6, len(labels) - 0.4])
     yaxis = titled(_score_title(facts))
-    # Two seeds give an interval that dwarfs everything else.
+    # The interval of two seeds is so wide that it would flatten the picture, so the axis opens on the seeds.
     scores = [score or 0 for _, score, _ in seeds]
     if scores and 0 < (spread := max(scores) - min(scores)) < 1e300:
         if (estimate := result.estimate) and estimate.seeds > 2:
@@ -121,7 +124,7 @@ def finalists(facts: Facts) -> list[Panel]:
 def curves(facts: Facts) -> list[Panel]:
     """Learning curves by bracket, with the rungs marked."""
     result = facts.result
-    reported = [trial for trial in (*facts.ranked, *(t for t in facts.trials if t.score is None)) if trial.values]
+    reported = [trial for trial in facts.best_first if trial.values]
     if not reported:
         return []
     shown = {
@@ -129,7 +132,7 @@ def curves(facts: Facts) -> list[Panel]:
         for bracket in range(len(result.ladders))
     }
     paths = {trial.id: _path(trial) for trials in shown.values() for trial in trials}
-    # The ends of stopped curves count as much as whole leaders, so that the axis has room for both.
+    # Long curves have most of the points and would set the axis alone, so each curve counts with four at most.
     values = [value for path in paths.values() for _, value, _ in evenly(path, 4)]
     keep = [value for _, value, _ in paths.get(result.best.id, [])[-1:]] if result.best else []
     yaxis = score_axis("reported value", values, facts.sign, keep)
@@ -152,32 +155,30 @@ def curves(facts: Facts) -> list[Panel]:
     return panels
 
 
-def _path(trial: TrialRecord) -> list[tuple[float, float, str]]:
+def _path(trial: TrialRecord) -> _Points:
     places = evenly(range(len(trial.values)), MOST_POINTS)
     return [(trial.resources[i], trial.values[i], f"trial {trial.id}") for i in places if trial.resources[i]]
 
 
-def _curve_traces(
-    facts: Facts, trials: list[TrialRecord], paths: dict[int, list[tuple[float, float, str]]]
-) -> list[Data]:
-    groups = [
-        ("stopped or paused", PALE, 1, (Status.STOPPED, Status.PAUSED)),
-        ("failed", FAILED, 1, (Status.FAILED,)),
-        ("completed", BLUE, 1.2, (Status.COMPLETED,)),
-        ("running", "#0ca678", 1.5, (Status.RUNNING,)),
+def _curve_traces(facts: Facts, trials: list[TrialRecord], paths: dict[int, _Points]) -> list[Data]:
+    def having(*statuses: Status) -> list[TrialRecord]:
+        return [trial for trial in trials if trial.status in statuses]
+
+    groups = [  # name, colour, width, opacity, trials
+        ("stopped or paused", PALE, 1, 1, having(Status.STOPPED, Status.PAUSED)),
+        ("failed", FAILED, 1, 0.55, having(Status.FAILED)),
+        ("completed", BLUE, 1.2, 0.55, having(Status.COMPLETED)),
+        ("running", "#0ca678", 1.5, 1, having(Status.RUNNING)),
+        ("winner", WINNER, 2.5, 1, [trial for trial in trials if trial is facts.result.best]),
     ]
-    styled = [
-        (name, colour, width, [t for t in trials if t.status in statuses]) for name, colour, width, statuses in groups
-    ]
-    styled.append(("winner", WINNER, 2.5, [trial for trial in trials if trial is facts.result.best]))
     traces = []
-    for name, colour, width, members in styled:
+    for name, colour, width, opacity, members in groups:
         if drawn := [trial for trial in members if paths[trial.id]]:
-            opacity = {"opacity": 0.55 if name in ("completed", "failed") else 1}
-            traces.append(lines(name, [paths[trial.id] for trial in drawn], colour, width=width) | opacity)
+            style = {"opacity": opacity}
+            traces.append(lines(name, [paths[trial.id] for trial in drawn], colour, width=width) | style)
             # A trial that stopped at its first report has no line to show.
-            ends = [(*paths[trial.id][-1][:2], _label(trial)) for trial in drawn]
-            traces.append(dots(name, ends, colour, size=3 + width) | opacity)
+            ends = [(*paths[trial.id][-1][:2], _hover_text(trial)) for trial in drawn]
+            traces.append(dots(name, ends, colour, size=3 + width) | style)
     return traces
 
 
@@ -186,7 +187,7 @@ def parameters(facts: Facts) -> list[Panel]:
     best = facts.result.best
     if best is None:
         return []
-    row_of = {trial.id: row for row, trial in enumerate(facts.trials)}
+    # Beyond ten parameters, the panels share the dots of ten.
     most = max(100, MOST_DOTS * 10 // max(10, len(facts.axes)))
     completed, others = _sample(facts.completed, most), _sample(facts.ranked[len(facts.completed) :], most)
     failed = evenly([trial for trial in facts.trials if trial.status is Status.FAILED], most // 6)
@@ -198,34 +199,32 @@ def parameters(facts: Facts) -> list[Panel]:
         good, bad = yaxis["range"][:: facts.sign]
         worst = bad - (bad - good) / 40
         worst = 10**worst if yaxis.get("type") == "log" else worst
-    scatter = np.random.default_rng(0).uniform(-0.22, 0.22, len(facts.trials))
+    jitter = np.random.default_rng(0).uniform(-0.22, 0.22, len(facts.trials))  # spreads the dots of one label
+
+    def points(axis: Axis, trials: list[TrialRecord]) -> _Points:
+        found = []
+        for trial in trials:
+            row = facts.row_of[trial.id]
+            if not math.isnan(value := float(axis.values[row])):
+                x = value + float(jitter[row]) if axis.labels else value
+                y = worst if trial.score is None else trial.score
+                found.append((x, y, f"{_hover_text(trial)}<br>{escaped(axis.text(value))}"))
+        return found
+
     panels = []
     for axis in facts.axes:
-        xs = axis.values + scatter if axis.labels else axis.values
-
-        def points(trials: list[TrialRecord], axis: Axis = axis, xs: np.ndarray = xs) -> list[tuple[float, float, str]]:
-            rows = [(trial, row_of[trial.id]) for trial in trials]
-            return [
-                (
-                    float(xs[row]),
-                    worst if t.score is None else t.score,
-                    f"{_label(t)}<br>{escaped(axis.text(axis.values[row]))}",
-                )
-                for t, row in rows
-                if not math.isnan(xs[row])
-            ]
-
         traces = [
-            dots("not completed", points(others), PALE, size=5, opacity=0.8),
-            dots("failed", points(failed), FAILED, symbol="x-thin", line={"color": FAILED, "width": 1.2}),
-            dots("completed", points(completed), BLUE, opacity=0.65),
-            *(_star(x, y, best) for x, y, _ in points([best])),
+            dots("not completed", points(axis, others), PALE, size=5, opacity=0.8),
+            dots("failed", points(axis, failed), FAILED, symbol="x-thin", line={"color": FAILED, "width": 1.2}),
+            dots("completed", points(axis, completed), BLUE, opacity=0.65),
+            *(_winner_star(x, y, best) for x, y, _ in points(axis, [best])),
         ]
-        panels.append(Panel(axis.name, [trace for trace in traces if trace["x"]], _along(axis), yaxis, height=210))
+        drawn = [trace for trace in traces if trace["x"]]
+        panels.append(Panel(axis.name, drawn, _parameter_axis(axis), yaxis, height=210))
     return panels
 
 
-def _along(axis: Axis) -> Data:
+def _parameter_axis(axis: Axis) -> Data:
     seen = np.unique(axis.values[~np.isnan(axis.values)]).tolist()
     if not axis.labels and not (axis.grid and len(seen) <= 8):
         return log_axis("", seen[0], seen[-1]) if axis.log else {}

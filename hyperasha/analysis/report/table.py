@@ -12,16 +12,15 @@ TRACEBACK_LINES = 30
 
 
 def table(facts: Facts) -> Data:
-    """One row a trial, the winner first. A failed trial's text is in `failures`, which holds each text once."""
+    """One row per trial, the winner first. A failed trial's text is in `failures`, which holds each text once."""
     names = list(dict.fromkeys(name for trial in facts.trials for name in trial.config))
-    ordered = [*facts.ranked, *(trial for trial in facts.trials if trial.score is None)]
     rows, failures, failure_of = [], dict[str, int](), {}
-    for rank, trial in enumerate(ordered, 1):
+    for rank, trial in enumerate(facts.best_first, 1):
         status = str(trial.status)
         if failure := trial.failure:
             status = f"failed: {failure.kind}"
-            told = [failure.message[:500], *failure.traceback.splitlines()[-TRACEBACK_LINES:]]
-            failure_of[trial.id] = failures.setdefault("\n".join(printable(line[:500]) for line in told), len(failures))
+            text = [failure.message[:500], *failure.traceback.splitlines()[-TRACEBACK_LINES:]]
+            failure_of[trial.id] = failures.setdefault("\n".join(printable(line[:500]) for line in text), len(failures))
         seconds = round(trial.seconds, 3)
         place = None if trial.score is None else rank
         config = [_cell(builtin(trial.config[name])) if name in trial.config else None for name in names]

@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 import hyperasha as ha
@@ -35,3 +39,9 @@ def test_scores_of_diverged_trials_break_nothing(score):
         return 1e300 * (-1) ** (job.trial // 2 + step // 4)
 
     assert "Trials: 9" in str(play(make(n_trials=9, score=score, retrain=ha.Retrain(top=2)), huge).result)
+
+
+def test_printing_an_ordinary_search_does_not_import_scipy_stats():
+    code = "import sys; from tests.support.problems import healthy; str(healthy())"
+    code += "; assert 'scipy.stats' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[3])

@@ -39,3 +39,8 @@ def test_leaders_that_have_not_levelled_off_ask_for_more_resource(sign):
 
 def test_the_tail_of_a_hyperbola_counts_as_level():
     assert not found(healthy(lambda job, curve, progress: final_loss(job.config) + 1 / progress), "still_improving")
+
+
+def test_a_score_function_that_turns_the_values_around_is_no_wrong_mode():
+    assert not found(healthy(mode="max", score=lambda values: -values[-1]), "curves_worsen")
+    assert found(healthy(mode="max", score=lambda values: values[-1]), "curves_worsen")

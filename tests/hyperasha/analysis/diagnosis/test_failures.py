@@ -53,3 +53,33 @@ def test_every_kind_has_a_remedy_and_all_trials_failing_is_an_error(kind):
     assert (finding.severity, finding.evidence["kind"]) == ("error", kind)
     assert "boom" in finding.message
     assert finding.setting
+
+
+def test_each_cause_has_its_own_finding_and_region():
+    tuner = make({"x": ha.Float(0, 1), "y": ha.Float(0, 1)}, max_resource=1, n_trials=100)
+    while job := tuner.ask():
+        if job.config["x"] > 0.8:
+            tuner.fail(job, "error", "KeyError: 'width'")
+        elif job.config["y"] < 0.2:
+            tuner.fail(job, "error", f"ValueError: y={job.config['y']} is too small")
+        else:
+            tuner.tell(job, 1, job.config["x"])
+    result = tuner.result()
+    regions = {f.evidence["message"].split(":")[0]: f.evidence["parameter"] for f in found(result, "failure_region")}
+    assert regions == {"KeyError": "x", "ValueError": "y"}
+    first, second = found(result, "failures")
+    assert first.evidence["failed"] + second.evidence["failed"] == result.failures["error"]
+    assert str(result).count("Failed as error") == 2
+
+
+def test_failures_that_strike_late_at_random_are_not_blamed_on_the_good_trials_that_get_so_far():
+    def shape(job, curve, progress):
+        return np.where((np.random.default_rng(job.seed + 1).random(27) < 0.05) & (progress > 0.1), np.nan, curve)
+
+    assert not any(found(healthy(shape, schedule=ha.Schedule(), seed=seed), "failure_region") for seed in range(10))
+
+
+def test_the_region_that_holds_the_winner_is_not_advised_away():
+    shape = diverging(lambda job: job.config["x0"] < 0.5 and job.trial % 2)
+    (finding,) = found(healthy(shape, space={"x0": ha.Float(0.3, 1)}), "failure_region")
+    assert "keep the range" in finding.advice

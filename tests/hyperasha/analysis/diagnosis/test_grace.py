@@ -18,7 +18,8 @@ def test_rungs_that_rank_as_the_end_does_are_said_to_predict_it():
     (finding,) = found(healthy(noise=0), "rung_prediction")
     rows = finding.evidence["rungs"]
     assert [row["resource"] for row in rows] == [1, 3, 9]
-    assert all(row["lead"] > 0.8 for row in rows)
+    assert all(row["lead"] > 0.8 for row in rows[:2])
+    assert rows[2]["lead"] is None  # every leader had to pass the last rung, so their lead there proves nothing
     assert rows[-1]["correlation"] > 0.8
 
 

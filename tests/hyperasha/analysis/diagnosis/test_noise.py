@@ -26,18 +26,30 @@ def test_a_gap_far_above_the_noise_is_called_clear():
     assert not found(result, "finalists_tied") + found(result, "single_seed")
 
 
-def test_the_seeds_advised_for_a_close_call_mostly_settle_it():
-    close = [finding for seed in range(30) for finding in found(duel(0.1, 4, seed), "finalists_tied")]
-    assert len(close) > 15
-    assert all(finding.setting == "retrain" for finding in close)
-    needed = int(np.median([finding.evidence["seeds_needed"] or 1000 for finding in close]))
-    assert 10 <= needed <= 40  # the true gap and noise ask for 18
-    assert sum(not duel(0.1, needed, seed).tied for seed in range(100, 120)) >= 12
+def test_following_the_advice_for_a_close_call_mostly_settles_it():
+    def follow(seed):
+        seeds = 2
+        while close := found(result := duel(0.1, seeds, seed), "finalists_tied"):
+            if not (seeds := close[0].evidence["seeds_advised"]):
+                return False
+        return result.best.config["x0"] == 0 and seeds <= 40  # the true gap and noise ask for 18
+
+    assert sum(map(follow, range(20))) >= 12
+
+
+def test_two_seeds_support_no_more_than_trying_a_few_more():
+    close = [finding for seed in range(10) for finding in found(duel(0.01, 2, seed), "finalists_tied")]
+    assert {finding.evidence["seeds_advised"] for finding in close} == {5}
+    assert "seeds=5)" in close[0].advice
+
+
+def test_a_gap_that_is_known_to_be_small_is_not_sent_for_more_seeds():
+    assert "take either" in found(duel(0, 40), "finalists_tied")[0].advice
 
 
 def test_identical_finalists_are_not_sent_for_more_seeds():
     (finding,) = found(healthy(lambda job, curve, progress: 0 * curve, retrain=ha.Retrain(2, 3)), "finalists_tied")
-    assert finding.evidence["seeds_needed"] is None
+    assert finding.evidence["seeds_advised"] is None
     assert "take either" in finding.advice
 
 

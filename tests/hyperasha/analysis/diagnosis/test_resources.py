@@ -1,8 +1,8 @@
 import pytest
 
 import hyperasha as ha
-from tests.support.problems import found, healthy, warned
-from tests.support.searches import make, play
+from tests.support.problems import awkward_searches, found, healthy, warned
+from tests.support.searches import RAISE, falling, make, play
 
 
 def test_the_saving_is_against_training_every_trial_in_full_and_leaves_retraining_out():
@@ -11,6 +11,19 @@ def test_the_saving_is_against_training_every_trial_in_full_and_leaves_retrainin
     assert finding.evidence["used"] == result.used - 7 * 27
     assert finding.evidence["in_full"] == 27 * len(result.trials)
     assert found(healthy(schedule=ha.Schedule(brackets=[27])), "resource_saved")[0].evidence["saved"] == 0
+
+
+@pytest.mark.parametrize("name", ["running", "all failed", "in mid-retraining"])
+def test_no_saving_is_claimed_without_a_finished_search(name):
+    assert "saved" not in str(awkward_searches[name]().diagnose())
+
+
+def test_trials_that_fail_or_end_by_themselves_save_nothing():
+    def half_fail(job, step):
+        return RAISE if job.trial % 2 and step == 2 else falling(job, step)
+
+    result = play(make(n_trials=10, schedule=ha.Schedule(brackets=[27])), half_fail, steps=range(1, 11)).result
+    assert found(result, "resource_saved")[0].evidence["saved"] == 0
 
 
 def test_utilisation_is_the_share_of_time_that_workers_train():
