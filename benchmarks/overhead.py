@@ -104,21 +104,24 @@ def optuna_trials() -> Iterator[Report]:
         study.tell(trial, state=TrialState.PRUNED)
 
 
-def decision_costs(trials: Iterator[Report], sizes: list[int]) -> Iterator[tuple[int, float]]:
-    """The mean CPU microseconds of a report, over the last fifth of the trials before each size."""
+def decision_costs(trials: Iterator[Report], sizes: list[int]) -> Iterator[tuple[int, float, float]]:
+    """The mean CPU microseconds of a report, alone and with its share of starting and ending trials.
+
+    It is taken over the second half of the trials before each size, so that the cycle collector's rare passes count.
+    """
     rng, started = random.Random(0), 0
     for size in sizes:
-        seconds, reports = 0.0, 0
+        asking = telling = reports = 0.0
         for number in range(started, size):
-            report, quality = next(trials), rng.random()
-            began = time.thread_time()
+            quality, asked = rng.random(), time.thread_time()
+            report, began = next(trials), time.thread_time()
             for step in range(1, STEPS + 1):
                 if not report(step, quality + 1 / step):
                     break
-            if number >= size * 0.8:
-                seconds, reports = seconds + time.thread_time() - began, reports + step
+            if number >= size / 2:
+                asking, telling, reports = asking + began - asked, telling + time.thread_time() - began, reports + step
         started = size
-        yield size, 1e6 * seconds / reports
+        yield size, 1e6 * telling / reports, 1e6 * (asking + telling) / reports
 
 
 def decisions(scale: float) -> Iterator[Row]:
@@ -129,8 +132,11 @@ def decisions(scale: float) -> Iterator[Row]:
         ("Optuna", "optuna", optuna_trials, [1_000]),
     ]:
         if installed(module):
-            for size, cost in decision_costs(trials(), [int(size * scale) for size in sizes]):
-                yield f"{name}: report and decision at {size:,} trials", f"{cost:.1f} µs"
+            for size, cost, with_asking in decision_costs(trials(), [int(size * scale) for size in sizes]):
+                yield (
+                    f"{name}: report and decision at {size:,} trials",
+                    f"{cost:.1f} µs, {with_asking:.1f} µs with asking",
+                )
 
 
 # A model's suggestion, in a search whose trials are judged at rungs.

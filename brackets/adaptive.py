@@ -10,6 +10,7 @@ import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from statistics import NormalDist
 
 from brackets.ladder import Ladder
@@ -20,6 +21,7 @@ PRIOR_UPSETS = 0.16  # believed with the weight of one trial
 ERROR_DIVISOR = 1.5  # shrinks the rate's standard error, so that a short search settles on a bracket in time
 PATIENT_SHARE = 0.12  # of the resource, for the most patient bracket whatever the evidence
 LEAST_SHARE = 0.01  # and for every bracket
+LATEST_TRIALS = 2000  # at each rung; older ones add cost, and little certainty
 
 
 class AdaptiveShares:
@@ -59,15 +61,15 @@ class AdaptiveShares:
 def _chance_unreliable(rung: Rung, later: Sequence[Rung], patience: float) -> float:
     """The chance that a rung has more upsets than can be tolerated."""
     upsets, evidence = PRIOR_UPSETS, 1.0
-    outsiders = {
-        trial for *_, trial in sorted(rung.entries.values())[len(rung.entries) // 2 :] if not rung.leads(trial)
-    }
+    latest = sorted(islice(reversed(rung.entries.values()), LATEST_TRIALS))
+    leaders = {trial for _, _, trial in latest if rung.leads(trial)}
+    outsiders = {trial for _, _, trial in latest[len(latest) // 2 :]} - leaders
     for table in reversed(later):  # each trial counts once, at the furthest rung where it has rivals
-        rivals = sorted(key for key, _, trial in table.entries.values() if trial in rung.entries and rung.leads(trial))
+        rivals = sorted(table.entries[trial][0] for trial in leaders if trial in table.entries)
         if rivals:
             # Neighbouring rungs agree even when neither predicts the end, so an early table counts for less.
             weight = math.sqrt(min(1, table.level / patience)) * len(rivals) / (len(rivals) + 1)
-            present = outsiders & table.entries.keys()
+            present = {trial for trial in outsiders if trial in table.entries}
             beaten = sum(len(rivals) - bisect_right(rivals, table.entries[trial][0]) for trial in present)
             upsets += weight * beaten / len(rivals)
             evidence += weight * len(present)

@@ -10,9 +10,27 @@ from brackets.promotion import is_promotable, pause_rule, stop_rule
 from brackets.rung import Rung
 from brackets.schedule import Schedule
 from brackets.standings import Standings
-from brackets.trials import PASSING, Judgment, NewTrial, Resume, Ruling, Scored, Status, Step, Trial, Verdict, rejudged
+from brackets.trials import (
+    COMPLETED,
+    HALTING,
+    PASSING,
+    PAUSED,
+    RUNNING,
+    STOPPED,
+    Judgment,
+    NewTrial,
+    Resume,
+    Ruling,
+    Scored,
+    Step,
+    Trial,
+    Verdict,
+    latest_report,
+    rejudged,
+)
 
-_STATUS_AFTER = {Verdict.PAUSED: Status.PAUSED, Verdict.STOPPED: Status.STOPPED, Verdict.COMPLETED: Status.COMPLETED}
+# A trial that is halted waits instead of stopping, if it can resume.
+_STATUS_AFTER = dict.fromkeys(HALTING, STOPPED) | {Verdict.COMPLETED: COMPLETED}
 
 
 class AshaManager:
@@ -55,11 +73,10 @@ class AshaManager:
         return self._endgame.affords(trial.id, trial.resource, target, budget)
 
     def _send_on(self, trial: Trial, verdict: Verdict, budget: Budget) -> Step:
-        # Its last report may have crossed further rungs, where it is judged now and may halt again.
-        passed, paused = rejudged(trial, verdict), trial.status is Status.PAUSED
-        ruling = self._climb(trial, Scored(trial.resource, passed.score, passed.key, paused), [passed], budget)
-        if ruling.status is Status.RUNNING:
-            return Resume(trial.id, trial.resource if paused else 0, ruling.judgments)
+        """Let a trial pass its rung. If its last report crossed the next one too, it may halt there at once."""
+        ruling = self._climb(trial, latest_report(trial), [rejudged(trial, verdict)], budget)
+        if ruling.status is RUNNING:
+            return Resume(trial.id, trial.start, ruling.judgments)
         return [ruling]
 
     def _bracket_for_new_trial(self, budget: Budget) -> int:
@@ -88,27 +105,28 @@ class AshaManager:
                 verdict = Verdict.PROMOTED if rung.leads(trial.id) else self._stop_unless_last(trial, report, budget)
                 judgments.append(trial.judgments[rung.level]._replace(verdict=verdict))
                 if verdict is Verdict.STOPPED:
-                    return Ruling(trial.id, Status.STOPPED, judgments)
+                    return Ruling(trial.id, STOPPED, judgments)
         return self._climb(trial, report, judgments, budget)
 
     def _climb(self, trial: Trial, report: Scored, judgments: list[Judgment], budget: Budget) -> Ruling:
-        pausing = report.resumable and self._schedule.promotion == "auto"
+        pausing, endgame = report.resumable and self._schedule.promotion == "auto", self._endgame
 
         def rule(rung: Rung, rungs_passed: int) -> Verdict:
             verdict = pause_rule(rung, report.key) if pausing else stop_rule(rung, report.key, self._min_size(rung))
+            if budget.limit == math.inf and not budget.finishes_in_time:
+                return verdict
             if verdict is Verdict.STOPPED:
                 verdict = self._stop_unless_last(trial, report, budget)
             if verdict not in PASSING:
                 return verdict
-            target = self.standings.target(trial.bracket, rungs_passed)
-            affordable = self._endgame.affords(trial.id, report.resource, target, budget)
-            return verdict if affordable and self._endgame.has_time(trial.id, budget) else Verdict.UNAFFORDABLE
+            affordable = endgame.affords(
+                trial.id, report.resource, self.standings.target(trial.bracket, rungs_passed), budget
+            )
+            return verdict if affordable and endgame.has_time(trial.id, budget) else Verdict.UNAFFORDABLE
 
         judgments += self.standings.climb(trial, report, rule)
-        last = judgments[-1].verdict if judgments else Verdict.EXEMPT
-        if last is Verdict.UNAFFORDABLE:
-            last = Verdict.PAUSED if pausing else Verdict.STOPPED
-        return Ruling(trial.id, _STATUS_AFTER.get(last, Status.RUNNING), judgments)
+        status = _STATUS_AFTER.get(judgments[-1].verdict, RUNNING) if judgments else RUNNING
+        return Ruling(trial.id, PAUSED if pausing and status is STOPPED else status, judgments)
 
     def _stop_unless_last(self, trial: Trial, report: Scored, budget: Budget) -> Verdict:
         return Verdict.WILDCARD if self._endgame.is_last_hope(trial.id, report.resource, budget) else Verdict.STOPPED
@@ -123,7 +141,6 @@ class AshaManager:
     # The rest of the protocol
 
     def follow(self, trials: Sequence[Trial], judgments: Sequence[Judgment]) -> None:
-        self.standings.enrol(trials)
         self.standings.follow(trials, judgments)
 
     def backlog(self) -> float:

@@ -15,7 +15,7 @@ WIND_DOWN = 1.7  # full trainings at the end of a budget that go to paused leade
 PLENTY = 3  # full trainings; with this much left, any trial can go on
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Budget:
     """What the caller's ledger allows at one moment.
 
@@ -93,7 +93,7 @@ class Endgame:
 
     def is_last_hope(self, trial: int, resource: float, budget: Budget) -> bool:
         """Whether a trial must go on though its rung would stop it, since no other can be taken to the end."""
-        if self._standings.has_winner or budget.limit == math.inf:
+        if self._standings.has_winner or self.unclaimed(budget) >= PLENTY * self._full:
             return False
         rival = self._furthest_rival(trial)
         return rival < resource and self._at_report(trial, resource, budget)[0] < self._full - rival

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator
 
-from brackets.ladder import quota
+from brackets.ladder import REACH, quota
 from brackets.trials import HALTING, Verdict
 
 # (key, arrival, trial). A lower key is better, and the earlier report wins a tie.
@@ -15,6 +15,7 @@ class Rung:
 
     def __init__(self, level: float, eta: float, ties: str) -> None:
         self.level = level
+        self.due = level * REACH  # the resource from which a report has reached it
         self.eta = eta
         self.entries: dict[int, Entry] = {}
         self._ties = ties
@@ -30,8 +31,11 @@ class Rung:
         """Take in a judgment. A trial's first one at this rung enters it in the table."""
         if trial not in self.entries:
             arrival = len(self.entries)
-            self.entries[trial] = (key, arrival, trial)
-            heapq.heappush(self._rest, _negated(heapq.heappushpop(self._best, (-key, -arrival, trial))))
+            entry = self.entries[trial] = (key, arrival, trial)
+            if self._best and key >= -self._best[0][0]:
+                heapq.heappush(self._rest, entry)
+            else:
+                heapq.heappush(self._rest, _negated(heapq.heappushpop(self._best, _negated(entry))))
             if len(self._best) < self._places_for_newcomer:
                 heapq.heappush(self._best, _negated(heapq.heappop(self._rest)))
             self._places_for_newcomer = quota(arrival + 2, self.eta) or 1

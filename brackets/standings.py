@@ -1,10 +1,10 @@
 """The core's index of a search: the rung tables, who waits where, and what the running trials are promised."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Sequence
 
-from brackets.ladder import REACH, Ladder, reached
+from brackets.ladder import Ladder, reached
 from brackets.rung import Rung
-from brackets.trials import HALTING, Judgment, Scored, Status, Trial, Verdict
+from brackets.trials import COMPLETED, HALTING, PAUSED, RUNNING, Judgment, Scored, Trial, Verdict
 
 
 class Standings:
@@ -31,7 +31,13 @@ class Standings:
         self.top_down = [rung for _, rung in reversed(ascending) if rung.level != self.max_resource]
         self._tables = tables
         self._exempt = [len(groups[ladder.group]) - len(ladder.rungs) for ladder in ladders]
-        self._costs = [ladder.costs() for ladder in ladders]
+        # By bracket and place in its path: the next rung that can halt a trial, and how far it is expected to get.
+        self._targets = [
+            (lad.rungs[0],) * exempt + lad.rungs for lad, exempt in zip(ladders, self._exempt, strict=True)
+        ]
+        self._costs = [
+            lad.costs()[:1] * exempt + lad.costs() for lad, exempt in zip(ladders, self._exempt, strict=True)
+        ]
 
         self.trials: dict[int, Trial] = {}
         self.trial_counts = [0] * len(ladders)
@@ -54,7 +60,7 @@ class Standings:
 
     def target(self, bracket: int, rungs_passed: int) -> float:
         """The next rung that can halt a trial which has passed this many rungs of its path."""
-        return self.ladders[bracket].rungs[max(0, rungs_passed - self._exempt[bracket])]
+        return self._targets[bracket][rungs_passed]
 
     def first_in_each_line(self) -> list[tuple[Rung, Trial]]:
         """The best paused trial of each rung, highest rung first."""
@@ -66,10 +72,10 @@ class Standings:
         `rule` takes a rung and the number of rungs that the trial has passed if it passes this one.
         """
         path, resource, judgments = self.paths[trial.bracket], report.resource, []
-        exempt = len(path) if reached(resource, self.max_resource) else self._exempt[trial.bracket]
+        exempt = len(path) if resource >= path[-1].due else self._exempt[trial.bracket]
         for place in range(len(trial.judgments), len(path)):
             rung = path[place]
-            if not reached(resource, rung.level):
+            if resource < rung.due:
                 break
             if rung is path[-1]:
                 verdict = Verdict.COMPLETED
@@ -82,27 +88,24 @@ class Standings:
 
     # Following
 
-    def enrol(self, trials: Iterable[Trial]) -> None:
-        """Take in those of these trials that are new."""
+    def follow(self, trials: Sequence[Trial], judgments: Sequence[Judgment], to_the_end: Container[int] = ()) -> None:
+        """Take in new trials, judgments and statuses. No rung will halt the trials in `to_the_end`."""
         for trial in trials:
             if trial.id not in self.trials:
                 self.trials[trial.id] = trial
                 self.trial_counts[trial.bracket] += 1
                 self.expected_use[trial.id] = 0
-
-    def follow(self, trials: Iterable[Trial], judgments: Iterable[Judgment], to_the_end: Container[int] = ()) -> None:
-        """Take in judgments, then the new statuses of enrolled trials. No rung will halt those in `to_the_end`."""
         for judgment in judgments:
             self._note(judgment)
         for trial in trials:
             self._release(trial.id)
             use = trial.resource
-            if trial.status is Status.RUNNING:
+            if trial.status is RUNNING:
                 use = self._promise(trial, trial.id in to_the_end)
-            elif trial.status is Status.PAUSED:
+            elif trial.status is PAUSED:
                 rung = self._waiting_at[trial.id] = self.paths[trial.bracket][len(trial.judgments) - 1]
                 rung.join_line(trial.id)
-            elif trial.status is Status.COMPLETED:
+            elif trial.status is COMPLETED:
                 # A trial that skips all rungs to the last has returned a number in place of training, often a penalty.
                 skipped = len(trial.judgments) == 1 < len(self.paths[trial.bracket])
                 self.has_winner |= not (skipped and reached(trial.resource, self.max_resource))
@@ -111,9 +114,10 @@ class Standings:
 
     def _note(self, judgment: Judgment) -> None:
         trial, level, resource, _, verdict, key = judgment
-        rung = self._tables[self.ladders[self.trials[trial].bracket].group, level]
+        ladder = self.ladders[self.trials[trial].bracket]
+        rung = self._tables[ladder.group, level]
         rung.note(trial, key, verdict)
-        if resource - level > self.overshoot and level in self.ladders[self.trials[trial].bracket].rungs:
+        if resource - level > self.overshoot and level in ladder.rungs:
             self.overshoot = resource - level
         if verdict is Verdict.UNOPPOSED:
             self.unopposed.setdefault(trial, []).append(rung)
@@ -125,12 +129,12 @@ class Standings:
     def _promise(self, trial: Trial, to_the_end: bool) -> float:
         """Book a running trial's way to its next rung, and return the resource that it is expected to reach."""
         passed = len(trial.judgments)
-        step = -1 if to_the_end else max(0, passed - self._exempt[trial.bracket])
-        target = self.targets[trial.id] = self.ladders[trial.bracket].rungs[step]
-        expected = self._costs[trial.bracket][step]
+        place = -1 if to_the_end else passed
+        target = self.targets[trial.id] = self._targets[trial.bracket][place]
+        expected = self._costs[trial.bracket][place]
         self.promised += target
         self.expected_beyond += expected - target
-        self.due[trial.id] = self.paths[trial.bracket][passed].level * REACH
+        self.due[trial.id] = self.paths[trial.bracket][passed].due
         return expected
 
     def _release(self, trial: int) -> None:

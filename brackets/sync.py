@@ -24,6 +24,7 @@ from brackets.trials import (
     Trial,
     Verdict,
     last_judgment,
+    latest_report,
     rejudged,
 )
 
@@ -95,22 +96,24 @@ class SyncManager:
         return self._endgame.unclaimed(budget) >= self._full - start + repeated
 
     def _halve(self) -> list[Ruling]:
+        # A trial that runs again after an excused failure can be a rung behind the rest of its bracket.
+        cohorts: defaultdict[tuple[int, float], dict[int, float]] = defaultdict(dict)
+        for trial in self._arrived.values():
+            cohorts[trial.bracket, last_judgment(trial).rung][trial.id] = last_judgment(trial).key
         rulings = []
-        for bracket, ladder in enumerate(self.standings.ladders):
-            cohort = {id: trial for id, trial in sorted(self._arrived.items()) if trial.bracket == bracket}
-            keys = {id: last_judgment(trial).key for id, trial in cohort.items()}
-            survivors = sync_rule(keys, ladder.eta, self._schedule.ties == "keep")
-            for id in survivors:
+        for (bracket, _), keys in sorted(cohorts.items()):
+            survivors = sync_rule(keys, self.standings.ladders[bracket].eta, self._schedule.ties == "keep")
+            for trial in map(self._arrived.__getitem__, survivors):
                 rulings.append(
-                    Ruling(id, Status.PAUSED, self._pass(cohort.pop(id), Verdict.PROMOTED, len(survivors) == 1))
+                    Ruling(trial.id, Status.PAUSED, self._pass(trial, Verdict.PROMOTED, len(survivors) == 1))
                 )
-            rulings += [Ruling(id, Status.STOPPED, [rejudged(trial, Verdict.STOPPED)]) for id, trial in cohort.items()]
+            for trial in map(self._arrived.__getitem__, sorted(keys.keys() - survivors)):
+                rulings.append(Ruling(trial.id, Status.STOPPED, [rejudged(trial, Verdict.STOPPED)]))
         return rulings
 
     def _pass(self, trial: Trial, verdict: Verdict, alone: bool) -> list[Judgment]:
         """Let a trial pass its rung. If its last report crossed the next one too, it arrives there at once."""
-        passed = rejudged(trial, verdict)
-        return [passed, *self._climb(trial, Scored(trial.resource, passed.score, passed.key), alone)]
+        return [rejudged(trial, verdict), *self._climb(trial, latest_report(trial), alone)]
 
     # What a report does
 
@@ -183,10 +186,9 @@ class SyncManager:
                 if trial.round > self._round.number:
                     self._round = _Round(trial.round)
                 self._round.cohorts[trial.bracket] += 1
-        standings.enrol(trials)
-        round = self._round
+        round, changed = self._round, {trial.id: trial for trial in trials}
         for judgment in judgments:
-            trial = standings.trials[judgment.trial]
+            trial = changed[judgment.trial]
             if trial.round == round.number and judgment.verdict is Verdict.PROMOTED:
                 round.halving = True
                 round.promoted[trial.bracket, judgment.rung].add(trial.id)

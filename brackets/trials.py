@@ -31,6 +31,10 @@ TRANSITIONS: dict[Status, frozenset[Status]] = {
 }
 
 
+# Looking up a member of an enum costs as much as a function call, so the code that each report runs uses these.
+RUNNING, PAUSED, STOPPED, COMPLETED, FAILED = Status
+
+
 class Decision(StrEnum):
     """The answer to a report."""
 
@@ -88,6 +92,12 @@ class Trial(Protocol):
         """The resource at which it last saved itself, or 0 if it can't resume."""
 
     @property
+    def score(self) -> float | None:
+        """Its score when it was last judged, and with `key` what it was ranked by."""
+
+    @property
+    def key(self) -> float | None: ...
+    @property
     def judgments(self) -> Mapping[float, Judgment]:
         """Its latest judgment at each rung, lowest rung first."""
 
@@ -138,3 +148,8 @@ def last_judgment(trial: Trial) -> Judgment:
 def rejudged(trial: Trial, verdict: Verdict) -> Judgment:
     """A new verdict on the score that a trial had at its highest rung."""
     return last_judgment(trial)._replace(verdict=verdict)
+
+
+def latest_report(trial: Trial) -> Scored:
+    """The report at which a trial was halted. It may have crossed rungs above the one that halted it."""
+    return Scored(trial.resource, trial.score or 0.0, trial.key or 0.0, resumable=trial.status is PAUSED)

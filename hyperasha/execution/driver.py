@@ -85,15 +85,15 @@ class Runner:
 def _default_pool(n_jobs: int) -> Pool:
     """Local processes, or within ``joblib.parallel_config(backend="dask")`` that backend's cluster."""
     if "distributed" in sys.modules:  # without it there is no client, and no need to import anything
-        from joblib.parallel import BACKENDS, get_active_backend
+        from hyperasha.execution.local.joblib_internals import active_dask_backend
 
-        backend, configured = get_active_backend()
-        if isinstance(backend, BACKENDS.get("dask", ())):
+        if backend := active_dask_backend():
             from hyperasha.execution.dask import DaskPool
 
+            client, configured = backend
             # 1 is the default of n_jobs, and nobody turns to a cluster for one worker.
             limit = (configured or -1) if whole("n_jobs", n_jobs, None) == 1 else n_jobs
-            return DaskPool(backend.client, n_jobs=max(limit, -1))
+            return DaskPool(client, n_jobs=max(limit, -1))
     return LocalPool(n_jobs)
 
 

@@ -4,8 +4,9 @@ import heapq
 import math
 from collections.abc import Iterable
 
-from brackets import Last, Status
+from brackets import Last
 from brackets.race import ranking
+from brackets.trials import COMPLETED, FAILED, RUNNING
 from hyperasha.state.runs import Retraining, Run
 from hyperasha.state.search_state import SearchState
 
@@ -17,7 +18,7 @@ def key_of(state: SearchState, score: float) -> float:
 
 def score_of(state: SearchState, run: Run) -> float | None:
     """A run's score as it stands. Where a loaded search lacks the user's function, the last value serves."""
-    if run.status is not Status.RUNNING:
+    if run.status is not RUNNING:
         return run.score
     if not run.resource or not run.values:
         return None
@@ -34,14 +35,12 @@ def ranked(state: SearchState, runs: Iterable[Run], most: int | None = None) -> 
     keyed = []
     for run in runs:
         key = run.key
-        if run.status is Status.RUNNING:
+        if run.status is RUNNING:
             key = None if (score := score_of(state, run)) is None else key_of(state, score)
         if key is not None:
             keyed.append((key, run))
-    best = min((key for key, run in keyed if run.status is Status.COMPLETED), default=None)
-    order = [
-        (key != best, -math.inf if run.status is Status.COMPLETED else -run.resource, key, run.id) for key, run in keyed
-    ]
+    best = min((key for key, run in keyed if run.status is COMPLETED), default=None)
+    order = [(key != best, -math.inf if run.status is COMPLETED else -run.resource, key, run.id) for key, run in keyed]
     return [state.runs[place[-1]] for place in (sorted(order) if most is None else heapq.nsmallest(most, order))]
 
 
@@ -72,11 +71,11 @@ class Leader:
         """Take note of a trial that has left its worker."""
         leader = self.run
         if trial is leader:
-            if trial.status is Status.FAILED:
+            if trial.status is FAILED:
                 self.run = self._best_of(self._state.trials)
-        elif not leader or leader.status is not Status.COMPLETED:
+        elif not leader or leader.status is not COMPLETED:
             self.run = self._best_of([trial, leader or trial])
-        elif trial.status is Status.COMPLETED:
+        elif trial.status is COMPLETED:
             self.run = self._best_of([trial, leader])
 
     def _best_of(self, runs: Iterable[Run]) -> Run | None:

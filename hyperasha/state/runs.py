@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from brackets import Judgment, Status
+from brackets import Judgment
 from brackets.race import Losses, Race
 from brackets.scores import Curve, mean
+from brackets.trials import RUNNING
 from hyperasha.records import Failure, Limits, Phase
 from hyperasha.space import Config
 
@@ -18,15 +19,21 @@ class Run:
     A run takes one *job* each time that it goes to a worker.
     """
 
+    __slots__ = (
+        *("id", "trial", "config", "seed", "task", "phase", "bracket", "round", "status", "failure", "retried"),
+        *("used_before", "used_after", "times", "attempt", "clock", "reports_before_job", "resource", "start"),
+        *("resources", "values", "durations", "samples", "metrics", "judgments", "score", "key"),
+    )
+
     def __init__(
         self, id: int, trial: int, config: Config, seed: int, task: str | None, phase: Phase, used: float
     ) -> None:
         self.id, self.trial, self.config, self.seed, self.task, self.phase = id, trial, config, seed, task, phase
         self.bracket = self.round = 0
-        self.status = Status.RUNNING
+        self.status = RUNNING
         self.failure: Failure | None = None
         self.used_before = self.used_after = used
-        self.times: list[float] = []  # when it took a worker, left it, took one again, ...
+        self.times = array("d")  # when it took a worker, left it, took one again, ...
         self.attempt = -1  # the number of its latest job
         self.clock = 0.0  # the time of its latest report, or of the start of its job
         self.retried = False  # it has failed before, through no fault of its own
@@ -34,7 +41,7 @@ class Run:
 
     def clear_reports(self) -> None:
         self.resources: list[float] = []
-        self.values: list[float] = []  # a sequence report counts here with its mean
+        self.values = array("d")  # a sequence report counts here with its mean
         self.durations = array("f")  # each report's seconds
         self.samples: dict[int, Sequence[float]] = {}  # sequence reports, by their place in `values`
         self.metrics: dict[float, dict[str, Any]] = {}
@@ -47,15 +54,20 @@ class Run:
 
     def curve(self) -> Curve:
         """Its reports."""
-        return Curve(self.resources, self.values, self.samples)
+        return Curve(self.resources, self.values.tolist(), self.samples)
 
     def curve_with(self, resource: float, value: float | list[float]) -> Curve:
         """Its reports and one more, which replaces the latest if it has the same resource."""
-        count = len(self.values) - (resource == self.resource and bool(self.values))
-        samples = {place: own for place, own in self.samples.items() if place < count} if self.samples else {}
+        resources, values, samples = self.resources.copy(), self.values.tolist(), dict(self.samples)
+        if values and resource == self.resource:
+            values.pop()
+            samples.pop(len(values), None)
+        else:
+            resources.append(resource)
         if isinstance(value, list):
-            samples[count], value = value, mean(value)
-        return Curve([*self.resources[:count], resource], [*self.values[:count], value], samples)
+            samples[len(values)], value = value, mean(value)
+        values.append(value)
+        return Curve(resources, values, samples)
 
     @property
     def seconds(self) -> float:
@@ -94,14 +106,14 @@ class Retraining:
     def losses(self, trial: int) -> Losses:
         """A finalist's keys on the shared seeds, up to its first run that has not ended."""
         runs = self.runs[trial]
-        ended = next((i for i, run in enumerate(runs) if run.status is Status.RUNNING), len(runs))
+        ended = next((i for i, run in enumerate(runs) if run.status is RUNNING), len(runs))
         return [run.key for run in runs[:ended]]
 
     @property
     def is_finished(self) -> bool:
         """Whether the race is over, and the winner has had all its test seeds."""
         tests = self.tests[self.ranking[0]] if self.ranking else None
-        return tests is not None and sum(run.status is not Status.RUNNING for run in tests) >= self.test_seeds
+        return tests is not None and sum(run.status is not RUNNING for run in tests) >= self.test_seeds
 
     def all_runs(self) -> list[Run]:
         """Its retraining and test runs."""

@@ -2,7 +2,6 @@
 
 import sys
 from array import array
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,7 +12,7 @@ from brackets import Judgment, Status
 from brackets.checks import number, positive
 from brackets.ladder import Ladder
 from brackets.scores import BUILT_IN, Score, mean
-from brackets.trials import TRANSITIONS
+from brackets.trials import FAILED, RUNNING, TRANSITIONS
 from hyperasha.records import Limits, Observation, Phase
 from hyperasha.state.ledger import Ledger
 from hyperasha.state.runs import Retraining, Run
@@ -45,7 +44,7 @@ class SearchState:
         self.runs: list[Run] = []  # by id
         self.trials: list[Run] = []  # the first run of each configuration
         self.further_runs: dict[int, list[Run]] = {}  # by trial: its configuration's other runs
-        self.statuses: Counter[Status] = Counter()  # of the trials
+        self.statuses = dict.fromkeys(Status, 0)  # of the trials
         self.interrupted: dict[int, Run] = {}  # running, but on no worker; in the order in which to resume them
         self.crashed: set[int] = set()  # the runs that have crashed in this call
         self.excused: set[int] = set()  # failed runs that are to run again
@@ -111,7 +110,7 @@ class SearchState:
         run.bracket, run.round = event.bracket, event.round
         self._add(run, event.time)
         self.trials.append(run)
-        self.statuses[Status.RUNNING] += 1
+        self.statuses[RUNNING] += 1
         return (run,)
 
     def _run_started(self, event: events.RunStarted) -> Sequence[Run]:
@@ -132,7 +131,7 @@ class SearchState:
     def _resumed(self, event: events.Resumed) -> Sequence[Run]:
         run, ledger = self.runs[event.run], self.ledger
         self._judge(run, event.judgments)
-        self._set_status(run, Status.RUNNING)
+        self._set_status(run, RUNNING)
         self.interrupted.pop(run.id, None)
         ledger.take_worker(run, event.time)
         repeated = run.resource - number("start", event.start)
@@ -181,7 +180,7 @@ class SearchState:
 
     def _settle(self, outcome: events.Outcome) -> Run:
         run, status = self.runs[outcome.run], outcome.status
-        if (status is Status.FAILED) != bool(outcome.failure) or (outcome.score is None) != (outcome.key is None):
+        if (status is FAILED) != bool(outcome.failure) or (outcome.score is None) != (outcome.key is None):
             raise ValueError("a failed run has a failure, and a score has a key")
         if outcome.trained_to > run.resource:
             self.ledger.used += number("trained_to", outcome.trained_to) - run.resource
@@ -189,9 +188,9 @@ class SearchState:
         self._judge(run, outcome.judgments)
         self._set_status(run, status)
         run.score, run.key, run.failure = outcome.score, outcome.key, outcome.failure
-        if status is not Status.RUNNING:
+        if status is not RUNNING:
             self.ledger.leave_worker(run)
-            if status is Status.FAILED:  # it keeps its `start`, in case the failure is excused
+            if status is FAILED:  # it keeps its `start`, in case the failure is excused
                 if run.phase is Phase.SEARCH:
                     self.observations.append(Observation(run.id, run.resource, None))
             else:
@@ -214,9 +213,9 @@ class SearchState:
             raise ValueError(f"run {run.id} is {before}, and can't become {status}")
         if status is before:
             return
-        if before is Status.RUNNING:
+        if before is RUNNING:
             self.ledger.settled[run.phase] += run.resource
-        elif status is Status.RUNNING:
+        elif status is RUNNING:
             self.ledger.settled[run.phase] -= run.resource
         if run.phase is Phase.SEARCH:
             self.statuses[before] -= 1
@@ -238,7 +237,7 @@ class SearchState:
             if run.phase is not Phase.SEARCH and run.failure:
                 self._drop_from_retraining(run)
                 continue
-            self._set_status(run, Status.RUNNING)
+            self._set_status(run, RUNNING)
             self.interrupted[run.id], run.retried = run, True
             reported = 0 if event.afresh or not run.resources else run.resources[-1]
             ledger.used -= run.resource - reported

@@ -27,7 +27,7 @@ def progress_of(state: SearchState, leader: Leader, standings: Standings | None)
         len(state.trials),
         ledger.limits_in_force.n_trials,
         Phase.SEARCH if not retraining else Phase.TEST if retraining.ranking else Phase.RETRAIN,
-        dict(+state.statuses),
+        {status: count for status, count in state.statuses.items() if count},
         record_of(state, leaders[0], ledger.time) if leaders else None,
         brackets,
     )

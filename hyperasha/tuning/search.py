@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from brackets import Judgment, Schedule, Status, Verdict
+from brackets import Judgment, Schedule, Verdict
 from brackets.endgame import Budget
 from brackets.ladder import REACH, reached
 from brackets.manager import make_manager
-from brackets.trials import NewTrial, Resume, Ruling, Scored, rejudged
+from brackets.trials import COMPLETED, PAUSED, RUNNING, STOPPED, NewTrial, Resume, Ruling, Scored, rejudged
 from hyperasha.records import Observation, Phase
 from hyperasha.samplers.source import ConfigSource
 from hyperasha.space import Config
@@ -91,9 +91,9 @@ class SearchPhase:
             state, view = self._state, self._source.view
             if self._schedule.promotion == "sync" and step.round > self._shown_round:
                 # The sampler learns only between rounds, and in a fixed order, so that timing can't sway it.
-                earlier = (seen for seen in state.observations if state.runs[seen.trial].round < step.round)
-                known = len(view.observations)
-                view.observations = [*view.observations, *sorted(list(earlier)[known:], key=_fixed_order)]
+                unseen = state.observations[len(view.observations) :]
+                earlier = (seen for seen in unseen if state.runs[seen.trial].round < step.round)
+                view.observations = [*view.observations, *sorted(earlier, key=_fixed_order)]
                 self._shown_round = step.round
             view.trial, view.grace_period = len(state.runs), state.ladders[step.bracket].rungs[0]
             self._proposal = self._source.next()
@@ -110,16 +110,16 @@ class SearchPhase:
         """Once too many trials are paused, stop those that are furthest from promotion."""
         state = self._state
         keep = PAUSED_KEPT + PAUSED_KEPT_PER_WORKER * state.ledger.workers
-        if state.statuses[Status.PAUSED] <= keep:
+        if state.statuses[PAUSED] <= keep:
             return None
         surplus = state.runs_among(self.manager.furthest_from_promotion(keep - TRIM_BATCH))
-        rulings = [Ruling(run.id, Status.STOPPED, [rejudged(run, Verdict.STOPPED)]) for run in surplus]
+        rulings = [Ruling(run.id, STOPPED, [rejudged(run, Verdict.STOPPED)]) for run in surplus]
         return Decided(list(map(self._outcome, rulings)), now) if rulings else None
 
     def _outcome(self, ruling: Ruling) -> Outcome:
         """A ruling on a trial that has not reported since its latest one."""
         run = self._state.runs[ruling.trial]
-        start = run.start if ruling.status is Status.PAUSED else 0
+        start = run.start if ruling.status is PAUSED else 0
         return Outcome(run.id, ruling.status, run.score, run.key, tuple(ruling.judgments), start)
 
     # The ladders
@@ -158,8 +158,8 @@ class SearchPhase:
         # Only a barrier's judgment depends on whether further trials will come.
         closing = self._schedule.promotion == "sync" and self._is_closing(now)
         ruling = self.manager.judge(run, report, self._budget(now, closing))
-        status = Status.STOPPED if capped and ruling.status is Status.RUNNING else ruling.status
-        start = report.resource if status is Status.PAUSED and report.resumable else 0
+        status = STOPPED if capped and ruling.status is RUNNING else ruling.status
+        start = report.resource if status is PAUSED and report.resumable else 0
         return Outcome(run.id, status, report.score, report.key, tuple(ruling.judgments), start)
 
     def complete(self, run: Run, result: Scored) -> Outcome:
@@ -169,7 +169,7 @@ class SearchPhase:
             judgments = [
                 Judgment(run.id, self._max_resource, result.resource, result.score, Verdict.COMPLETED, result.key)
             ]
-        return Outcome(run.id, Status.COMPLETED, result.score, result.key, tuple(judgments))
+        return Outcome(run.id, COMPLETED, result.score, result.key, tuple(judgments))
 
     def follow(self, runs: Sequence[Run]) -> None:
         judgments, view = self._state.judgments, self._source.view

@@ -9,12 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from brackets import Decision, Last, Retrain, Schedule, Status, TailMean, Verdict
+from brackets import Decision, Last, Retrain, Schedule, TailMean, Verdict
 from brackets.checks import one_of
-from brackets.ladder import reached
+from brackets.ladder import REACH, reached
 from brackets.race import MOST_FINALISTS
 from brackets.scores import Curve, Score, as_score, mean
-from brackets.trials import Scored, rejudged
+from brackets.trials import COMPLETED, FAILED, PAUSED, RUNNING, STOPPED, Scored, rejudged
 from brackets.values import is_finite, is_missing, plain, plain_resource
 from hyperasha.records import Failure, FailureKind, Job, Limits, Phase, Progress
 from hyperasha.result import Result
@@ -40,14 +40,16 @@ from hyperasha.tuning.retraining import RetrainingPhase
 from hyperasha.tuning.search import SearchPhase
 
 KEPT_LEADERS = 10
+TICKS = 1e4  # per second. Times are rounded to keep the journal short; `round` would add a third to a report's cost.
 
-_STARTS = (events.TrialStarted, events.RunStarted, events.Resumed)
+_CONTINUE = Decision.CONTINUE
+_WORK = (events.TrialStarted, events.RunStarted, events.Resumed, events.Reopened)
 _DECISIONS = {
-    Status.RUNNING: Decision.CONTINUE,
-    Status.PAUSED: Decision.PAUSE,
-    Status.STOPPED: Decision.STOP,
-    Status.FAILED: Decision.STOP,
-    Status.COMPLETED: Decision.COMPLETE,
+    RUNNING: Decision.CONTINUE,
+    PAUSED: Decision.PAUSE,
+    STOPPED: Decision.STOP,
+    FAILED: Decision.STOP,
+    COMPLETED: Decision.COMPLETE,
 }
 
 
@@ -150,7 +152,7 @@ class Tuner:
         if runs:
             self._phases[runs[0].phase].follow(runs)
         for run in runs:
-            if run.status is not Status.RUNNING and run.phase is Phase.SEARCH:
+            if run.status is not RUNNING and run.phase is Phase.SEARCH:
                 self._leader.follow(run)
                 if run.failure:
                     self._failure_limit.follow_failure(run)
@@ -180,7 +182,7 @@ class Tuner:
 
     def _next_work(self) -> Event | None:
         """The event that would start a job or reopen the search. Decisions that are due before it are recorded."""
-        while (event := self._next_event(self.elapsed)) and not isinstance(event, (*_STARTS, events.Reopened)):
+        while (event := self._next_event(self.elapsed)) and not isinstance(event, _WORK):
             self._record(event)
         return event
 
@@ -193,7 +195,10 @@ class Tuner:
     @property
     def elapsed(self) -> float:
         """Seconds of searching so far, over all calls."""
-        return int((self._clock() - self._epoch) * 1e4 + 0.5) / 1e4  # `round` would double the cost of a report
+        return self._now()
+
+    def _now(self) -> float:
+        return ((self._clock() - self._epoch) * TICKS + 0.5) // 1 / TICKS
 
     def use_clock(self, clock: Callable[[], float]) -> None:
         """Go by another clock from the latest event on. `simulate` uses it."""
@@ -219,30 +224,33 @@ class Tuner:
         """
         # The driver passes `_judge=False` for a report that only goes on the curve: the last one, after which the
         # objective has more to do, and one that replaces the report before it.
-        run = self._live(job)
-        if run is None:
+        if (run := self._live(job)) is None:
             decision = _DECISIONS[self._state.runs[job.trial].status]
-            return Decision.PAUSE if decision is Decision.CONTINUE else decision
-        resource = plain_resource(resource)
-        if run.values and reached(run.resource, resource):
+            return Decision.PAUSE if decision is _CONTINUE else decision
+        # Nearly every report is a finite float at a higher resource, so each check begins with a test for that.
+        if type(resource) is not int or resource < 0:
+            resource = plain_resource(resource)
+        if resource * REACH <= run.resource and run.values:
             # The last report comes again if a run was interrupted after it, and must still end the run.
             if not reached(resource, self.max_resource) and (_judge or not reached(resource, run.resource)):
-                return Decision.CONTINUE
+                return _CONTINUE
             resource = run.resource
-        if metrics is not None and not isinstance(metrics, Mapping):
-            raise TypeError(f"metrics must be a dict from names to values, got {metrics!r:.80}")
-        value, phase = plain(value), self._phases[run.phase]
-        if not is_finite(value):
+        if metrics is not None:
+            if not isinstance(metrics, Mapping):
+                raise TypeError(f"metrics must be a dict from names to values, got {metrics!r:.80}")
+            metrics = dict(metrics) or None
+        if (type(value) is not float or value - value) and not is_finite(value := plain(value)):
             return self._tell_not_finite(run, resource, value)
         if not self._state.ladders_settled and resource:
             self._set_ladders(resource, resumable, settled=True)
-        now = self.elapsed
-        event = Reported(run.id, resource, value, _seconds(run, now), now, dict(metrics) if metrics else None)
-        if not (_judge and resource and phase.is_due(run, resource)):
+        now, phase = self._now(), self._phases[run.phase]
+        event = Reported(run.id, resource, value, ((now - run.clock) * TICKS + 0.5) // 1 / TICKS, now, metrics)
+        if not (phase.is_due(run, resource) and resource and _judge):
             self._recorder.record(event)
-            return Decision.CONTINUE
+            return _CONTINUE
         score = self._score(run, run.curve_with(resource, value))
-        event.outcome = self._unusable(run, score) or phase.judge(run, self._scored(resource, score, resumable), now)
+        report = Scored(resource, score, ranking.key_of(self._state, score), bool(resumable))
+        event.outcome = phase.judge(run, report, now) if math.isfinite(score) else _unusable(run, score)
         self._record(event)
         return _DECISIONS[run.status]
 
@@ -268,8 +276,7 @@ class Tuner:
         if value is None or isinstance(value, list):
             curve = run.curve() if value is None else Curve([run.resource], [mean(value)], {0: value})
             value = self._score(run, curve) if is_finite(curve.values) else math.nan
-        outcome = self._unusable(run, value) or self._phases[run.phase].complete(run, self._scored(run.resource, value))
-        self._record(Decided([outcome], self.elapsed))
+        self._record(Decided([self._completion(run, run.resource, value)], self.elapsed))
 
     def _done_without_report(self, run: Run, value: float | list[float] | None) -> None:
         end = self.max_resource
@@ -283,8 +290,8 @@ class Tuner:
             score, now = self._score(run, run.curve_with(end, value)), self.elapsed
             if not self._state.first_report:  # it may be a penalty, so a real report will still fix the rungs
                 self._set_ladders(end, resumable=False, settled=False)
-            outcome = self._unusable(run, score) or self._phases[run.phase].complete(run, self._scored(end, score))
-            self._record(Reported(run.id, end, value, _seconds(run, now), now, outcome=outcome))
+            outcome = self._completion(run, end, score)
+            self._record(Reported(run.id, end, value, round(now - run.clock, 4), now, outcome=outcome))
 
     def fail(self, job: Job, kind: str, message: str = "", traceback: str = "") -> None:
         """Say that a job failed, or that its save after PAUSE did. `kind` is one of `FailureKind`."""
@@ -292,8 +299,8 @@ class Tuner:
         failure = Failure(kind, valid_unicode(str(message)), valid_unicode(str(traceback)))
         if run := self._live(job):
             self._fail(run, failure)
-        elif (run := self._state.runs[job.trial]).status is Status.PAUSED and run.attempt == job.attempt:
-            outcome = Outcome(run.id, Status.FAILED, judgments=(rejudged(run, Verdict.STOPPED),), failure=failure)
+        elif (run := self._state.runs[job.trial]).status is PAUSED and run.attempt == job.attempt:
+            outcome = Outcome(run.id, FAILED, judgments=(rejudged(run, Verdict.STOPPED),), failure=failure)
             self._record(Decided([outcome], self.elapsed))
 
     def retry(self, job: Job) -> bool:
@@ -315,11 +322,13 @@ class Tuner:
 
     def _live(self, job: Job) -> Run | None:
         """The job's run, unless the job is over."""
+        run = self._ledger.on_worker.get(job.trial) if type(job) is Job else None
+        if run and run.seed == job.seed and run.attempt == job.attempt:
+            return run
         runs = self._state.runs
         if not (isinstance(job, Job) and 0 <= job.trial < len(runs) and job.seed == runs[job.trial].seed):
             raise TypeError(f"job must be a Job from this tuner's ask(), got {job!r}")
-        run = self._ledger.on_worker.get(job.trial)
-        return run if run and run.attempt == job.attempt else None
+        return None
 
     def _set_ladders(self, first_report: float, resumable: bool, settled: bool) -> None:
         if self._search and not self._state.retraining:
@@ -332,18 +341,14 @@ class Tuner:
             score = Last()  # smoothing trades noise for lag, which helps to choose but would bias an estimate
         return score.of(curve, self._state.sign)
 
-    def _scored(self, resource: float, score: float, resumable: bool = False) -> Scored:
-        return Scored(resource, score, ranking.key_of(self._state, score), bool(resumable))
-
-    def _unusable(self, run: Run, score: float) -> Outcome | None:
-        """The failure of a run whose score is no finite number."""
-        if math.isfinite(score):
-            return None
-        return Outcome(run.id, Status.FAILED, failure=Failure(FailureKind.NON_FINITE, f"its score is {score}"))
+    def _completion(self, run: Run, resource: float, score: float) -> Outcome:
+        if not math.isfinite(score):
+            return _unusable(run, score)
+        return self._phases[run.phase].complete(run, Scored(resource, score, ranking.key_of(self._state, score)))
 
     def _fail(self, run: Run, failure: Failure, trained_to: float = 0) -> None:
         trained_to = max(trained_to, self._unmeasured.pop(run.id, 0))
-        self._record(Decided([Outcome(run.id, Status.FAILED, failure=failure, trained_to=trained_to)], self.elapsed))
+        self._record(Decided([Outcome(run.id, FAILED, failure=failure, trained_to=trained_to)], self.elapsed))
 
     # Keeping checkpoints bounded
 
@@ -358,7 +363,7 @@ class Tuner:
         trials = [run for run in state.runs_among(saved) if run.phase is Phase.SEARCH]
         leaders = ranking.ranked(state, trials, max(KEPT_LEADERS, (retrain.top or MOST_FINALISTS) if retrain else 0))
         wanted = state.shortlisted | state.excused | {run.id for run in (*leaders, *self._failure_limit.suspects())}
-        return {run.id for run in trials if run.status not in (Status.RUNNING, Status.PAUSED)} - wanted
+        return {run.id for run in trials if run.status not in (RUNNING, PAUSED)} - wanted
 
     # Looking
 
@@ -391,5 +396,5 @@ class Tuner:
         self.close()
 
 
-def _seconds(run: Run, now: float) -> float:
-    return int((now - run.clock) * 1e4 + 0.5) / 1e4
+def _unusable(run: Run, score: float) -> Outcome:
+    return Outcome(run.id, FAILED, failure=Failure(FailureKind.NON_FINITE, f"its score is {score}"))

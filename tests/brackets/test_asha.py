@@ -21,6 +21,8 @@ class Record:
     status: Status = Status.RUNNING
     resource: float = 0
     start: float = 0
+    score: float = 0
+    key: float = 0
     judgments: dict = field(default_factory=dict)
 
 
@@ -58,7 +60,7 @@ class Caller:
 
     def report(self, trial, key, resumable=True):
         ruling = self.manager.judge(trial, Scored(trial.resource + 1, key, key, resumable), self.budget())
-        trial.resource += 1
+        trial.resource, trial.score, trial.key = trial.resource + 1, key, key
         self.apply(ruling)
         return ruling
 

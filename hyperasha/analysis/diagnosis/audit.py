@@ -51,14 +51,14 @@ def findings(facts: Facts) -> Iterator[Finding]:
 
 
 def _verdicts(facts: Facts) -> Iterator[str]:
-    """A rung takes one score from a trial, a stop is final, and a paused trial waits for its promotion."""
+    """A rung takes one score from a trial, only a wildcard undoes a stop, and a paused trial waits for promotion."""
     latest: dict[tuple[int, float], Judgment] = {}
     for judgment in facts.result.judgments:
         trial, rung = key = judgment.trial, judgment.rung
         if earlier := latest.get(key):
             if earlier.score != judgment.score:
                 yield f"trial {trial} has two scores at rung {rung:.12g}"
-            if earlier.verdict is Verdict.STOPPED and judgment.verdict is not Verdict.STOPPED:
+            if earlier.verdict is Verdict.STOPPED and judgment.verdict not in (Verdict.STOPPED, Verdict.WILDCARD):
                 yield f"trial {trial} was {judgment.verdict} at rung {rung:.12g} after it had been stopped there"
         latest[key] = judgment
     for record in facts.trials:

@@ -1,5 +1,6 @@
 """What happens to a search when its driver is killed, interrupted or starved of disk."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -9,7 +10,7 @@ import psutil
 import pytest
 
 import hyperasha as ha
-from tests.support.processes import note, notes, run_script, script, wait_until, wait_until_gone
+from tests.support.processes import first_time, note, notes, run_script, script, wait_until, wait_until_gone
 
 # Run `stall` hangs, with a child and the GIL held, for as long as the file "stall" exists.
 SEARCH = """
@@ -178,3 +179,34 @@ def test_trials_that_start_at_once_are_all_recorded_while_a_reader_looks_on(tmp_
     for trial in result.trials:
         passed = {rung for rung in (1, 3, 9) if rung < trial.resource or trial.status == "completed"}
         assert {1, *passed} <= {judgment.rung for judgment in trial.rungs}
+
+
+def test_a_driver_that_was_suspended_for_longer_than_trial_timeout_fails_no_trial(tmp_path):
+    source = """
+    import os, signal, subprocess
+    import hyperasha as ha
+
+    def objective(trial):
+        for step in 1, 2, 3:
+            if step == 2:
+                subprocess.run(f"kill -STOP {os.getppid()}; sleep 3.5; kill -CONT {os.getppid()}", shell=True)
+            trial.report(step, 1 / step)
+
+    print(ha.tune(objective, {"x": [1]}, mode="min", max_resource=3, n_trials=1, trial_timeout=3).best.status)
+    """
+    assert run_script(tmp_path, source)[0] == "completed\n"
+
+
+def test_an_objectives_own_write_to_a_full_disk_ends_the_search_and_fails_no_trial(tmp_path):
+    def objective(trial):
+        try:
+            if first_time(tmp_path / "was full"):
+                raise OSError(errno.EDQUOT, "Disk quota exceeded")
+        except OSError as error:
+            raise RuntimeError("could not export") from error
+        return 1.0
+
+    options = {"mode": "min", "max_resource": 1, "n_trials": 1, "directory": tmp_path / "run", "progress": False}
+    with pytest.raises(OSError, match=r"no room.*could not export"):
+        ha.tune(objective, {"x": [1]}, pool=ha.InlinePool(), **options)
+    assert ha.tune(objective, {"x": [1]}, pool=ha.InlinePool(), **options).best.status == "completed"

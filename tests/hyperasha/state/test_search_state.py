@@ -161,3 +161,24 @@ def test_changed_events_with_valid_checksums_give_a_result_or_a_journal_error(tm
             lines.insert(rng.randrange(len(lines)), original[index])
         outcomes.add(outcome(tmp_path, b"".join(lines[: rng.choice([len(lines), rng.randint(index, len(lines))])])))
     assert outcomes == {"result", "error"}
+
+
+def test_the_space_of_a_search_can_change_and_every_trial_is_kept(tmp_path):
+    with make(n_trials=5, directory=tmp_path) as tuner:
+        before = play(tuner).result
+    first = json.loads((tmp_path / "journal.jsonl").read_text().splitlines()[0])
+    first["space"]["x"]["high"] = 2.0
+    with (tmp_path / "journal.jsonl").open("ab") as journal:
+        journal.write(sealed({"event": "redefine"} | {key: first[key] for key in ("space", "schedule", "score")}))
+    assert ha.load(tmp_path).trials == before.trials
+    with make({"x": ha.Float(0, 2)}, n_trials=20, directory=tmp_path) as tuner:
+        assert max(trial.config["x"] for trial in play(tuner).result.trials) > 1
+
+
+def test_a_change_of_status_outside_the_table_is_named_by_its_line(tmp_path):
+    with make(n_trials=1, directory=tmp_path) as tuner:
+        play(tuner)
+    with (tmp_path / "journal.jsonl").open("ab") as journal:
+        journal.write(sealed({"event": "resume", "run": 0, "start": 0, "time": 1}))
+    with pytest.raises(ha.JournalError, match="run 0 is completed, and can't become running"):
+        ha.load(tmp_path)

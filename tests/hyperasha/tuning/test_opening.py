@@ -1,9 +1,13 @@
 """Resuming a run folder, and extending it."""
 
+import itertools
+import random
+
 import pytest
 
 import hyperasha as ha
-from tests.support.searches import LINE, essence, make, noisy, play, unreliable
+from tests.support.oracle import violations
+from tests.support.searches import LINE, RAISE, essence, make, noisy, play, unreliable
 
 FINITE = {"x": ha.Float(0, 1, step=0.02)}
 
@@ -137,3 +141,110 @@ def test_the_sampler_and_the_order_of_the_space_may_change(tmp_path):
     run(tmp_path, n_trials=3, space=space, schedule=schedule)
     reordered = dict(reversed(space.items()))
     assert len(run(tmp_path, n_trials=6, space=reordered, schedule=schedule, sampler="sobol").result.trials) == 6
+
+
+def tuned(objective, directory, n_trials, **options):
+    settings = {"mode": "min", "max_resource": 9, "seed": 0, "pool": ha.InlinePool(), "progress": False}
+    return ha.tune(objective, LINE, n_trials=n_trials, directory=directory, **settings, **options)
+
+
+def test_an_edited_objective_is_refused_unless_changes_are_allowed_and_a_renamed_one_goes_on(tmp_path):
+    def first(trial):
+        return trial.config["x"] + 1
+
+    def renamed(trial):
+        """Only its name and its comments differ."""
+        return trial.config["x"] + 1
+
+    def edited(trial):
+        return trial.config["x"] + 2
+
+    tuned(first, tmp_path, 2)
+    tuned(renamed, tmp_path, 3)
+    journal = (tmp_path / "journal.jsonl").read_bytes()
+    with pytest.raises(ValueError, match=r"the objective has changed \(.*edited.*allow_changes=True"):
+        tuned(edited, tmp_path, 4)
+    assert (tmp_path / "journal.jsonl").read_bytes() == journal
+    tuned(edited, tmp_path, 4, allow_changes=True)
+    assert [int(trial.score) for trial in tuned(edited, tmp_path, 5).trials] == [1, 1, 1, 2, 2]
+
+
+def test_with_no_scores_yet_an_edited_objective_goes_on_and_keeps_none_of_the_old_reports(tmp_path):
+    def broken(trial):
+        trial.report(4, 1000.0)
+        raise KeyError("typo")
+
+    def mended(trial):
+        for step in range(1, 10):
+            trial.report(step, trial.config["x"])
+
+    with pytest.raises(ha.SearchFailed):
+        tuned(broken, tmp_path, 2)
+    result = tuned(mended, tmp_path, 2)
+    assert (result.failures, result.ladders[0].rungs) == ({}, (1, 3, 9))
+    assert all(set(trial.values) == {trial.config["x"]} for trial in result.trials)
+
+
+def test_the_trials_that_the_old_code_failed_run_again_with_the_new(tmp_path):
+    def before(trial):
+        return 1 / (trial.id % 3)
+
+    def after(trial):
+        return 1 / max(1, trial.id % 3)
+
+    assert tuned(before, tmp_path, 9).failures == tuned(before, tmp_path, 9).failures == {"error": 3}
+    assert tuned(after, tmp_path, 9, allow_changes=True).failures == {}
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        (lambda function: {"score": function}, "the score function"),
+        (lambda function: {"space": ha.Space(LINE, constraint=function)}, "the constraint"),
+        (lambda function: {"space": LINE | {"f": [abs, function]}}, "option 1 of 'f'"),
+        (lambda function: {"schedule": ha.Schedule(brackets=[1, ha.Bracket(3, when=function)])}, "rule of bracket 1"),
+    ],
+)
+def test_all_other_code_is_compared_by_content_too(settings, named, tmp_path):
+    def one(given):
+        return 1
+
+    def renamed(given):
+        return 1
+
+    run(tmp_path, n_trials=4, **settings(one))
+    result = run(tmp_path, n_trials=6, **settings(renamed)).result
+    assert {trial.config.get("f", abs) for trial in result.trials} <= {abs, renamed}
+    renamed = lambda given: 2  # noqa: E731
+    with pytest.raises(ValueError, match=f"{named} has changed"):
+        run(tmp_path, n_trials=8, **settings(renamed))
+    assert len(run(tmp_path, n_trials=8, allow_changes=True, **settings(renamed)).result.trials) == 8
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_series_of_outages_kills_and_extensions_ends_in_a_sound_result(seed, tmp_path):
+    rng = random.Random(seed)
+    schedule = ha.Schedule(promotion=rng.choice(["auto", "auto", "stop", "sync"]))
+    settings = {"schedule": schedule, "retrain": rng.choice([None, ha.Retrain(), ha.Retrain(2, 2)]), "seed": seed}
+    limit, size = rng.choice([("budget", 150), ("n_trials", 15)])
+    resumable = rng.random() < 0.6
+
+    for _ in range(4):
+        reports, outage = itertools.count(), rng.choice([0, rng.randrange(200), 10**6])
+        size *= rng.choice([1, 1, 3]) if size < 500 else 1
+
+        def value(job, step, reports=reports, outage=outage):
+            return RAISE if next(reports) >= outage else noisy(job, step)
+
+        with make(max_resource=9, directory=tmp_path, **settings, **{limit: size}) as tuner:
+            live = play(tuner, value, workers=rng.choice([1, 3, 8]), resumable=resumable).result
+        assert essence(ha.load(tmp_path)) == essence(live)
+        if rng.random() < 0.4:
+            lines = (tmp_path / "journal.jsonl").read_bytes().splitlines(keepends=True)
+            (tmp_path / "journal.jsonl").write_bytes(b"".join(lines[: -rng.randint(1, min(60, len(lines) - 1))]))
+    result = run(tmp_path, workers=2, resumable=resumable, **settings, **{limit: size}).result
+    assert not result.best.failure and not violations(result)
+    assert any(trial.status == "completed" for trial in result.trials)
+    assert bool(result.estimate) == bool(settings["retrain"])
+    assert result.used <= size + 8 if limit == "budget" else len(result.trials) == size
+    assert not run(tmp_path, **settings, **{limit: size}).jobs
