@@ -21,8 +21,8 @@ from benchmarks.search.variants import RETRAINED, VARIANTS
 ROOT = Path(__file__).parents[2]
 DECIDING_SOURCE = (
     "brackets/**/*.py",
-    "hyperasha/samplers/**/*.py",
-    *(f"hyperasha/{name}.py" for name in ("finals", "history", "plan", "search", "simulation", "tuner")),
+    *(f"hyperasha/{layer}/**/*.py" for layer in ("samplers", "models", "state", "tuning")),
+    "hyperasha/simulation.py",
 )
 
 
