@@ -31,6 +31,9 @@ class Function:
         assert self.function is not None
         return self.function(argument)
 
+    def _fingerprint(self) -> dict[str, object]:
+        return {"objective": self.function}
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Function, (self._reference, self._folder)
 

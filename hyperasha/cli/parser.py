@@ -15,7 +15,7 @@ _EXIT_CODES = """\
 exit codes:
   0    done
   1    the search failed, no trial has a score, a file can't be written, or an extra is missing
-  2    a bad argument, search file or run folder
+  2    a bad argument, search file or run folder, or reports that would give a wrong result
   3    another search is running in that folder
   130  interrupted; nothing that was reported is lost"""
 
@@ -75,7 +75,6 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     _add_running(sub)
     sub.add_argument("--baseline", action="store_true", help="run plain random search, to compare with")
     sub.add_argument("--dry-run", action="store_true", help="check the file, and show a first trial without running it")
-    sub.add_argument("--allow-changes", action="store_true", help="resume although the command or objective changed")
 
     sub = command(status.status, "show where a search stands", "example:\n  hyperasha status runs/a --live")
     sub.add_argument("-l", "--live", action="store_true", help="follow it until it ends; with --json, a line an update")
@@ -89,7 +88,11 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "examples:\n  hyperasha best runs/a -o final.toml\n  hyperasha best runs/a -f command -o final.sh",
     )
     sub.add_argument(
-        "-f", "--format", choices=["json", "toml", "command"], help="default: by the output's suffix, else json"
+        "-f",
+        "--format",
+        type=str.lower,
+        choices=["json", "toml", "command"],
+        help="default: by the output's suffix, else json",
     )
     _add_output(sub, "default: stdout")
 
@@ -117,8 +120,12 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "write the trials as CSV or JSON",
         "examples:\n  hyperasha export runs/a -o trials.csv\n  hyperasha export runs/a --table reports -o curves.csv",
     )
-    sub.add_argument("-f", "--format", choices=["csv", "json"], help="default: by the output's suffix, else csv")
-    sub.add_argument("-t", "--table", choices=list(TABLES), help="default: trials in CSV, everything in JSON")
+    sub.add_argument(
+        "-f", "--format", type=str.lower, choices=["csv", "json"], help="default: by the output's suffix, else csv"
+    )
+    sub.add_argument(
+        "-t", "--table", type=str.lower, choices=list(TABLES), help="default: trials in CSV, everything in JSON"
+    )
     _add_output(sub, "default: stdout")
 
     sub = command(
@@ -142,6 +149,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def _add_running(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-j", "--n-jobs", type=int, metavar="N", help="trials at once; -1 means one for each core")
+    parser.add_argument(
+        "--allow-changes", action="store_true", help="keep earlier scores although the script or its settings changed"
+    )
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
 
 

@@ -15,14 +15,12 @@ from hyperasha.api import load
 from hyperasha.cli import stored, tables
 from hyperasha.cli.console import note, show, show_json, stdout_reserved, winner
 from hyperasha.cli.functions import Function
-from hyperasha.cli.searchfile import LIMITS, TRAINING, SearchFile
-from hyperasha.execution.command.keys import typed, within
+from hyperasha.cli.searchfile import LIMITS, SearchFile
+from hyperasha.cli.tables import typed, within
 from hyperasha.execution.command.objective import Command
 from hyperasha.execution.driver import Runner
 from hyperasha.result import Result
-from hyperasha.state.definition import differences
-from hyperasha.storage import journal
-from hyperasha.storage.paths import new_folder_name
+from hyperasha.storage import paths
 from hyperasha.trial import Trial
 from hyperasha.tuning.tuner import Tuner
 
@@ -34,16 +32,19 @@ def run(args: Namespace) -> None:
         with within(args.search):
             runner = search.runner(directory, progress=not args.quiet)
             settings = search.search()
-            tuner = Tuner(**settings) if args.dry_run else None
+            allow_changes = search.allows_changes() or args.allow_changes
+            if args.dry_run:
+                tuner = Tuner(**settings)
+            else:
+                if not allow_changes:
+                    _check_old_folder(search, directory)
+                tuner = Tuner(**settings, directory=directory, allow_changes=allow_changes, _objective=runner.objective)
         _note_pairs(search)
-        if tuner is None:
-            if not args.allow_changes:
-                _check_unchanged(search, directory)
-            with within(args.search):
-                tuner = Tuner(**settings, directory=directory)
+        if not args.dry_run:
             with tuner, _resumed_by("run", directory):
                 stored.store(search, directory)
                 result = runner.run(tuner)
+                _tidy(runner)
     if args.dry_run:
         _show_first_trial(tuner, runner, args.json)
     else:
@@ -55,19 +56,14 @@ def retrain(args: Namespace) -> None:
     directory = args.directory.resolve()
     given = _given(args, "top", "seeds", "test_seeds")
     plan = replace(Retrain(), **given)
-    if not (directory / journal.FILE_NAME).is_file():
+    if not (directory / paths.JOURNAL).is_file():
         load(directory)  # says what is wrong with it
-    search = SearchFile.read(args.search) if args.search else None if args.objective else stored.recall(directory)
-    if search is None and not args.objective:
-        raise ValueError(
-            f"Python started the search in {str(directory)!r}, so name what to run: "
-            "--objective train.py:objective, or --search search.toml"
-        )
+    search, allow_changes = _search_to_retrain(args, directory), args.allow_changes
     with stdout_reserved(), _beside(search) if search else contextlib.nullcontext():
         if search:
             search.overrides |= _given(args, "n_jobs")
             with within(search.path):
-                keys = search.keys
+                keys, allow_changes = search.keys, search.allows_changes() or allow_changes
                 note(f"retraining with {keys.get('objective') or keys['command']} in {search.folder}")
                 runner, score = search.runner(directory, progress=not args.quiet), search.score()
                 plan = replace(tables.retrain(keys.get("retrain", False)) or plan, **given)
@@ -80,11 +76,18 @@ def retrain(args: Namespace) -> None:
         winner(result)
         options = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
         options += [f"--{name}={value}" for name, value in _given(args, "search", "objective").items()]
+        options += ["--allow-changes"] if args.allow_changes else []
         limit = None if runner.trial_timeout == float("inf") else runner.trial_timeout
         with _resumed_by("retrain", directory, *options):
             result = result.retrain(
-                runner.objective, plan, pool=runner.pool, trial_timeout=limit, progress=runner.progress
+                runner.objective,
+                plan,
+                pool=runner.pool,
+                trial_timeout=limit,
+                progress=runner.progress,
+                allow_changes=allow_changes,
             )
+        _tidy(runner)
     _show_result(result, args.json)
     if not any(finalist.scores for finalist in result.finalists):
         runs = [run for finalist in result.finalists for run in finalist.runs]
@@ -112,9 +115,22 @@ def _search_to_run(args: Namespace) -> tuple[SearchFile, Path]:
     with within(args.search):
         named = typed("directory", search.keys.get("directory", ""), str)
     if directory is None:
-        directory = search.folder / (Path(named).expanduser() if named else new_folder_name())
+        directory = search.folder / (Path(named).expanduser() if named else paths.new_folder_name())
         directory = _for_baseline(directory.resolve()) if args.baseline else directory
     return search, directory.expanduser().resolve()
+
+
+def _search_to_retrain(args: Namespace, directory: Path) -> SearchFile | None:
+    if args.search:
+        return SearchFile.read(args.search)
+    if args.objective:
+        return None
+    if search := stored.recall(directory):
+        return search
+    raise ValueError(
+        f"Python started the search in {str(directory)!r}, so name what to run: "
+        "--objective train.py:objective, or --search search.toml"
+    )
 
 
 def _for_baseline(directory: Path) -> Path:
@@ -140,16 +156,18 @@ def _note_pairs(search: SearchFile) -> None:
                 )
 
 
-def _check_unchanged(search: SearchFile, directory: Path) -> None:
+def _check_old_folder(search: SearchFile, directory: Path) -> None:
     """Scores of two different trainings must not meet at a rung. With no score yet, there is nothing to mix."""
-    if (earlier := stored.recall(directory)) is None:
-        return
-    before, now = ({key: value for key, value in s.keys.items() if key in TRAINING} for s in (earlier, search))
-    if (changes := differences(before, now)) and load(directory).best is not None:
+    if (changes := stored.changed_without_fingerprints(search, directory)) and load(directory).best is not None:
         raise ValueError(
-            f"the trials in {str(directory)!r} were trained differently: {'; '.join(changes)}. "
+            f"the trials in {str(directory)!r} were trained differently: {', '.join(changes)} changed. "
             "Use another directory, or --allow-changes if their scores still compare."
         )
+
+
+def _tidy(runner: Runner) -> None:
+    if isinstance(runner.objective, Command):
+        runner.objective.delete_workspaces()
 
 
 @contextlib.contextmanager

@@ -9,24 +9,23 @@ from typing import Any
 
 from brackets import Schedule
 from brackets.checks import positive
-from hyperasha.cli import tables
+from hyperasha.cli import commands, tables
 from hyperasha.cli.functions import Function
-from hyperasha.cli.tables import check_keys
+from hyperasha.cli.tables import Table, check_keys, folded, typed, within
 from hyperasha.execution.command.arguments import CommandLine
-from hyperasha.execution.command.keys import Table, typed, within
 from hyperasha.execution.command.objective import Command
-from hyperasha.execution.command.reports import Reporting
 from hyperasha.execution.driver import Runner
 from hyperasha.execution.local.pool import LocalPool
 from hyperasha.space import Space
+from hyperasha.space.parameters import Choice
 from hyperasha.trial import Objective
 
 LIMITS = ("budget", "n_trials", "timeout")
 _FOR_COMMANDS = ("argument", "booleans", "env", "pattern", "resource_offset", "resource_step", "resume")
-#: The keys that say what a trial does, which the journal doesn't record.
+#: The keys that say what a trial does.
 TRAINING = ("objective", "command", *_FOR_COMMANDS)
 _SEARCH = ("mode", "max_resource", *LIMITS, "space", "configs", "constraint", "schedule", "score", "sampler", "retrain")
-KEYS = (*TRAINING, *_SEARCH, "seed", "n_jobs", "gpus", "threads", "trial_timeout", "directory")
+KEYS = (*TRAINING, *_SEARCH, "seed", "n_jobs", "gpus", "threads", "trial_timeout", "directory", "allow_changes")
 _COMMON_PARAMETERS = ("env", "mode", "objective", "resume", "sampler", "schedule", "score")
 
 
@@ -35,7 +34,7 @@ class SearchFile:
     """A search file's text, its absolute path, and what the command line changes in it."""
 
     path: Path
-    text: str
+    text: str = field(repr=False)  # it may hold secrets
     overrides: Table = field(default_factory=dict)
     baseline: bool = False
 
@@ -63,7 +62,7 @@ class SearchFile:
         except tomllib.TOMLDecodeError as error:
             advice = "; put text with backslashes in 'single quotes'" if "\\" in str(error) else ""
             place = re.search(r"at line (\d+)", str(error))
-            line = "\n    " + self.text.split("\n")[int(place[1]) - 1][:200] if place else ""
+            line = f"\n    {_without_secrets(self.text, int(place[1]))[:200]}" if place else ""
             raise ValueError(f"not valid TOML: {error}{advice}{line}") from None
         check_keys(keys, KEYS)
         for name, value in typed("space", keys.get("space", {}), dict).items():
@@ -85,7 +84,8 @@ class SearchFile:
         keys = self.keys
         if not keys.keys() & LIMITS:
             raise ValueError("give at least one of budget, n_trials and timeout, got none of them")
-        search = {name: keys[name] for name in ("mode", "max_resource", "seed", "sampler", *LIMITS) if name in keys}
+        search = {name: keys[name] for name in ("max_resource", "seed", *LIMITS) if name in keys}
+        search |= {name: folded(keys[name]) for name in ("mode", "sampler") if name in keys}
         search |= {
             "space": Space(self._parameters(), self._function("constraint") if "constraint" in keys else None),
             "configs": self._configs(),
@@ -97,6 +97,10 @@ class SearchFile:
             full = positive("max_resource", keys["max_resource"])
             search |= {"sampler": "random", "schedule": Schedule(brackets=[full])}
         return search
+
+    def allows_changes(self) -> bool:
+        """Whether scores that other code made may be mixed with new ones."""
+        return typed("allow_changes", self.keys.get("allow_changes", False), bool)
 
     def score(self) -> Any:
         """The `score` argument."""
@@ -116,14 +120,17 @@ class SearchFile:
         if "objective" in keys:
             with within("objective"):
                 return Function(keys["objective"], self.folder)
-        return Command(self.command_line(), Reporting.checked(keys), keys.get("resume", False) is not False, directory)
+        return Command(self.command_line(), commands.reporting(keys), commands.resumes(keys), directory)
 
     def command_line(self) -> CommandLine:
         """How a trial's command is made. This runs none of the user's code."""
         space, configs = Space(self._parameters()), self._configs()
-        names = {*space.params, *(name for config in configs for name in config)}
-        always = set(space.params) - set(space.conditions) if space.params else names.intersection(*configs)
-        return CommandLine.checked(self.keys, self.folder, names, always)
+        options = {name: list(p.options) if isinstance(p, Choice) else [] for name, p in space.params.items()}
+        for name, value in (item for config in configs for item in config.items()):
+            if name not in space.params or value is False:
+                options.setdefault(name, []).append(value)
+        always = set(space.params) - set(space.conditions) if space.params else set(options).intersection(*configs)
+        return commands.command_line(self.keys, self.folder, options, always)
 
     def _parameters(self) -> Table:
         space = self.keys.get("space", {})
@@ -138,6 +145,15 @@ class SearchFile:
     def _function(self, key: str) -> Any:
         with within(key):
             return Function(self.keys[key], self.folder).function
+
+
+def _without_secrets(text: str, number: int) -> str:
+    """A line of a search file to show in a message. Of one that may set a variable, only the key."""
+    *before, line = text.split("\n")[:number]
+    headers = [earlier for earlier in before if re.fullmatch(r"\s*\[+[^,=]*\]\s*(#.*)?", earlier)]
+    if any(re.match(r"[\s\[\"']*env\b", start) for start in (line, *headers[-1:])):
+        return re.sub(r"^(\s*[\w.]+\s*=)?.*", r"\1 ...", line, count=1)
+    return line
 
 
 def _check_plain(name: str, value: object) -> None:

@@ -16,7 +16,7 @@ from hyperasha.api import load
 from hyperasha.cli.console import harmless, show, show_json
 from hyperasha.records import TrialRecord
 from hyperasha.result import Result
-from hyperasha.storage import journal
+from hyperasha.storage import journal, paths
 
 _LISTED = 16  # running trials
 
@@ -26,7 +26,10 @@ def status(args: Namespace) -> None:
     updates = _updates(args.directory, args.interval)
     if not args.live:
         state, result = next(updates)
-        show_json(_data(state, result)) if args.json else show(_text(state, result))
+        if args.json:
+            show_json(_data(state, result))
+        else:
+            show(_text(state, result))
     elif args.json:
         for update in updates:
             print(export.dumps(_data(*update)), flush=True)
@@ -44,7 +47,7 @@ def status(args: Namespace) -> None:
 
 def _updates(directory: Path, interval: float) -> Iterator[tuple[str, Result]]:
     """The search each time that it has changed, and a last time when no process runs it."""
-    path, size = directory / journal.FILE_NAME, None
+    path, size = directory / paths.JOURNAL, None
     while True:
         began = time.process_time()
         running = path.is_file() and journal.in_use(directory)  # first, so that the last update is complete

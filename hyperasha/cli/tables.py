@@ -1,18 +1,20 @@
 """The tables of a search file as the objects that `tune` takes. Each error names its key."""
 
+import contextlib
 import dataclasses
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, TypeVar
 
 from brackets import Bracket, Retrain, Schedule
 from brackets.checks import hint, one_of
 from brackets.scores import BUILT_IN, Score
-from hyperasha.execution.command.keys import Table, typed, within
 from hyperasha.space.parameters import Choice, Float, Int
 
+Table = dict[str, Any]
 T = TypeVar("T")
 
+_TYPE_NAMES = {str: "a string", bool: "true or false", list: "a list", dict: "a table"}
 _PARAMETERS: dict[str, type[Float | Int | Choice]] = {"float": Float, "int": Int, "choice": Choice}
 _PARAMETER_KEYS = ["type", "low", "high", "log", "step", "options", "when"]
 _SCORES = {re.sub("(?<=.)(?=[A-Z])", "_", name).lower(): kind for name, kind in BUILT_IN.items()}
@@ -31,6 +33,32 @@ _SYNONYMS = {
     "regex": "pattern",
     "epochs": "max_resource",
 }
+
+
+@contextlib.contextmanager
+def within(place: object) -> Iterator[None]:
+    """Say where an error in the settings lies."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{place}: {error}") from error
+
+
+def typed(name: str, value: object, kind: type[T]) -> T:
+    """Return `value` if it is a `kind`."""
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be {_TYPE_NAMES[kind]}, got {value!r:.80}")
+    return value
+
+
+def folded(value: Any) -> Any:
+    """A keyword as the library spells it, whatever its case and the spaces around it."""
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def keyword(name: str, value: object, options: Iterable[str]) -> str:
+    """The one of `options` that `value` names."""
+    return one_of(name, folded(value), options)
 
 
 def check_keys(table: Table, allowed: Collection[str], required: Collection[str] = ()) -> None:
@@ -64,7 +92,7 @@ def parameter(name: str, given: Any) -> Any:
             raise ValueError(f'parameters do not nest; for a name with a dot, quote it: "{name}.{nested}"')
         check_keys(given, _PARAMETER_KEYS)
         table = dict(given)
-        kind = one_of("type", table.pop("type", None) or _evident_type(table), _PARAMETERS)
+        kind = keyword("type", table.pop("type", None) or _evident_type(table), _PARAMETERS)
         return build(_PARAMETERS[kind], table)
 
 
@@ -79,7 +107,7 @@ def _evident_type(table: Table) -> str:
 
 def schedule(given: object) -> Schedule:
     """The table [schedule]."""
-    table = dict(typed("schedule", given, dict))
+    table = {key: folded(value) for key, value in typed("schedule", given, dict).items()}
     with within("schedule"):
         if isinstance(table.get("brackets"), list):
             with within("brackets"):
@@ -105,4 +133,4 @@ def score(given: object) -> Score:
     table = dict(given) if isinstance(given, dict) else {"type": given}
     with within("score"):
         check_keys(table, ["type", "c", "window", "detrend"], ["type"])
-        return build(_SCORES[one_of("type", table.pop("type"), _SCORES)], table)
+        return build(_SCORES[keyword("type", table.pop("type"), _SCORES)], table)

@@ -1,12 +1,14 @@
 """The subcommands that only read a run folder: `best`, `diagnose`, `report` and `export`."""
 
 import json
-import re
+import os
 import sys
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 from brackets import Status
 from hyperasha.analysis import export as tables
@@ -15,7 +17,7 @@ from hyperasha.cli import stored
 from hyperasha.cli.console import harmless, note, show, show_json, winner
 from hyperasha.cli.status import was_cut_off
 from hyperasha.records import TrialRecord
-from hyperasha.storage import journal
+from hyperasha.storage import journal, paths
 from hyperasha.storage.codec import holds_opaque
 from hyperasha.trial import Trial
 
@@ -32,7 +34,7 @@ def best(args: Namespace) -> None:
     elif was_cut_off(result):
         note("the search was interrupted, so the winner may change when it goes on")
     if form == "command":
-        _deliver(args, _command(args.directory.resolve(), trial) + "\n")
+        _deliver(args, _command(args.directory.resolve(), trial) + "\n", private=True)  # [env] may hold secrets
         return
     if holds_opaque(trial.config):
         note("the configuration holds Python objects, which are written as their names")
@@ -51,7 +53,7 @@ def diagnose(args: Namespace) -> None:
 def report(args: Namespace) -> None:
     """Write the HTML report, and print its path."""
     result = load(args.directory)
-    path = _ready(args.output or args.directory / "report.html")
+    path = _ready(args.output or args.directory / paths.REPORT)
     result.report(path)
     if args.json:
         show_json({"output": path.absolute()})
@@ -81,45 +83,30 @@ def _command(directory: Path, trial: TrialRecord) -> str:
     if search is None or "command" not in search.keys:
         raise ValueError(f"--format command needs a search that ran a command, but {str(directory)!r} ran a function")
     # A folder for each winner, so that a command which resumes by itself never finds another's weights.
-    checkpoint = directory / "final" / str(trial.id)
+    checkpoint = directory / paths.FINAL / str(trial.id)
     return search.command_line().for_shell(Trial(trial.config, trial.seed, trial.id), checkpoint)
 
 
 def _toml(config: dict[str, Any]) -> str:
-    lines = []
-    for name, value in json.loads(json.dumps(config, default=tables.as_text)).items():
+    plain = json.loads(json.dumps(config, default=tables.as_text))
+    for name, value in plain.items():
         try:
-            lines.append(_toml_pair(name, value) + "\n")
+            tomli_w.dumps({name: value})
         except TypeError:
             raise ValueError(f"TOML has no null, so it can't hold {name}={value!r:.80}; use --format json") from None
-    return "".join(lines)
-
-
-def _toml_pair(key: str, value: Any) -> str:
-    return f"{key if re.fullmatch(r'[A-Za-z0-9_-]+', key) else _toml_value(key)} = {_toml_value(value)}"
-
-
-def _toml_value(value: Any) -> str:
-    """JSON data as TOML, which the standard library can only read."""
-    if value is None:
-        raise TypeError
-    if isinstance(value, dict):
-        return "{" + ", ".join(_toml_pair(*pair) for pair in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml_value, value)) + "]"
-    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
+    return tomli_w.dumps(plain)
 
 
 def _ready(output: Path) -> Path:
     output = output.expanduser()
     real = output.resolve()
-    if real.name in (journal.FILE_NAME, stored.FILE_NAME) and (real.parent / journal.FILE_NAME).exists():
+    if real.name in (paths.JOURNAL, paths.SEARCH_FILE) and (real.parent / paths.JOURNAL).exists():
         raise ValueError(f"--output must not be one of a run folder's own files, got {str(output)!r}")
     output.parent.mkdir(parents=True, exist_ok=True)
     return output
 
 
-def _deliver(args: Namespace, text: str) -> None:
+def _deliver(args: Namespace, text: str, private: bool = False) -> None:
     if args.output is None and sys.stdout.isatty():
         print(harmless(text), end="")
         return
@@ -128,6 +115,9 @@ def _deliver(args: Namespace, text: str) -> None:
         sys.stdout.buffer.write(data)
         return
     path = _ready(args.output)
-    path.write_bytes(data)
+    with open(path, "wb") as file:
+        if private and path.is_file():
+            os.chmod(path, path.stat().st_mode & 0o700)
+        file.write(data)
     if args.json:
         show_json({"output": path.absolute()})

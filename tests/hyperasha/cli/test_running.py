@@ -1,3 +1,4 @@
+import json
 import shutil
 import signal
 from pathlib import Path
@@ -94,7 +95,7 @@ def test_a_failing_command_shows_its_own_output_as_text_and_may_then_be_mended(c
     assert cli("run", "search.toml", "-d", "run", "--n-trials", 5, "--json").json["statuses"]["completed"] == 1
 
     write("search.toml", f'command = "echo hyperasha: resource=3 value=-{{x}}"\n{SETTINGS}')
-    assert "trained differently" in cli("run", "search.toml", "-d", "run", code=2).err
+    assert "has changed (command)" in cli("run", "search.toml", "-d", "run", code=2).err
     cli("run", "search.toml", "-d", "run", "--allow-changes")
 
 
@@ -140,8 +141,55 @@ def test_the_python_example_runs_in_a_new_folder_beside_its_file(cli, tmp_path):
 
 def test_a_dry_run_exposes_a_pair_meant_as_a_range_and_a_budget_meant_as_trials(cli, write):
     space = "lr = [1e-5, 1e-2]\nwidth = [64, 128]\nbias = [false, true]\ndecay = { options = [0.9, 0.99] }"
-    search = write("search.toml", f'command = ["true"]\nmode = "min"\nmax_resource = 20\nbudget = 50\n[space]\n{space}')
+    search = write(
+        "search.toml",
+        f'command = ["true"]\nbooleans = "no"\nmode = "min"\nmax_resource = 20\nbudget = 50\n[space]\n{space}',
+    )
     outcome = cli("run", search, "--dry-run")
     (line,) = outcome.err.splitlines()
     assert "lr takes only the two values" in line
     assert "2.5 full trainings" in outcome.out
+
+
+@pytest.mark.parametrize("training", ['command = "{python} train.py {x}"', 'objective = "train.py:objective"'])
+def test_an_edited_script_is_refused_on_resume_unless_changes_are_allowed(launch, write, training):
+    def run(source, n_trials, keys=""):
+        main = "if __name__ == '__main__':\n    print('hyperasha: resource=3 value=%s' % objective(None))"
+        write("train.py", f"def objective(trial):\n    return {source}\n{main}")
+        write("search.toml", f"{training}\n{keys}\n{SETTINGS}")
+        process = launch("run", "search.toml", "-d", "run", "--n-trials", str(n_trials))
+        return process.communicate()[1], process.returncode
+
+    assert run("1", 1)[1] == 0
+    assert run("(1)  # a comment", 1)[1] == 0
+    error, code = run("20", 2)
+    assert (code, "--allow-changes" in error) == (2, True)
+    assert run("20", 2, "allow_changes = true")[1] == 0
+
+
+def test_a_secret_is_never_printed_and_only_private_files_hold_it(cli, write, tmp_path):
+    head = f'command = "echo hyperasha: resource=3 value={{x}}"\n{SETTINGS}[env]\n'
+    write("search.toml", head + 'TOKEN = "hunter1"')
+    cli("run", "search.toml", "-d", "run")
+    cli("best", "run", "-f", "command", "-o", "run/final.sh")
+    for line in 'TOKEN = "hunter2"', "TOKEN = hunter2", 'TOKEN = "a{hunter2}"':
+        write("search.toml", head + line)
+        error = cli("run", "search.toml", "-d", "run", code=2).err
+        assert "TOKEN" in error
+        assert "hunter" not in error
+    holders = [path for path in (tmp_path / "run").rglob("*") if path.is_file() and b"hunter" in path.read_bytes()]
+    assert [path.stat().st_mode & 0o077 for path in holders] == [0, 0]
+
+
+def test_a_search_file_that_version_0_1_stored_goes_on_and_is_still_compared(cli, write, tmp_path):
+    text = f'command = "sh train.sh"\nenv.TOKEN = "hunter1"\n{SETTINGS}bias = [true, false]'
+    write("train.sh", "echo hyperasha: resource=3 value=1")
+    cli("run", write("search.toml", f'booleans = "flag"\n{text}'), "-d", "run")
+    path = tmp_path / "run/search-file.json"
+    record = json.loads(path.read_text()) | {"text": text}
+    del record["format"]
+    path.write_text(json.dumps(record))
+    write("search.toml", f'booleans = "flag"\n{text.replace("hunter1", "hunter2")}')
+    assert "differently: env.TOKEN changed." in cli("run", "search.toml", "-d", "run", code=2).err
+    for n_trials in 5, 6:
+        cli("run", "run", "--n-trials", n_trials)

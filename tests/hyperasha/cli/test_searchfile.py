@@ -35,6 +35,9 @@ SPACE = "[space]\nlr = { low = 0.1, high = 1 }\n"
         (HEAD + SPACE + "p = { low = 2.0, high = 1.0 }", "space.p: low must be at most high"),
         (HEAD + SPACE + "model.p = { low = 0.0, high = 1.0 }", 'quote it: "model.p"'),
         (HEAD + "seed =\xa01\n" + SPACE, r"seed =\xa01"),
+        (HEAD + SPACE + "anneal = [true, false]", "anneal can be false, so say how"),
+        (HEAD + "[[configs]]\nanneal = false", "anneal can be false, so say how"),
+        (HEAD + 'allow_changes = "yes"\n' + SPACE, "allow_changes must be true or false"),
         (HEAD + SPACE + "day = 2024-01-02", "put it in quotes"),
         (HEAD + 'pattern = "loss (\\d+)"\n' + SPACE, "single quotes"),
         (HEAD + "pattern = 'loss (\\d+)'\n" + SPACE, "must hold {value}"),
@@ -74,6 +77,17 @@ def test_tables_become_the_arguments_of_tune(write):
     assert search["retrain"] == ha.Retrain(top=2)
     assert search["schedule"] == ha.Schedule(brackets=[1, ha.Bracket(3, share=0.2)])
     assert search["space"].params == {"lr": ha.Float(0.1, 1)}
+
+
+def test_keywords_are_read_in_any_case(cli, write):
+    text = """
+        sampler = "Random"
+        booleans = "NO"
+        score = "Mean_Std"
+        schedule = { promotion = "STOP", allocation = "Hyperband" }
+        space.depth = { type = "INT", low = 1, high = 4 }
+    """
+    cli("run", write("search.toml", HEAD.replace('"min"', '"MIN"') + text), "--dry-run")
 
 
 def test_the_manual_lists_every_key_and_its_files_are_valid(write):

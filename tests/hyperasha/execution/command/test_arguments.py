@@ -3,14 +3,14 @@ from pathlib import Path
 import pytest
 
 from hyperasha import Trial
-from hyperasha.execution.command.arguments import CommandLine
+from hyperasha.cli.commands import command_line
 
 CONFIG = {"lr": 1e-05, "bias": True, "norm": False, "hidden": [64, 32]}
 
 
 def line(config, **keys):
     keys = {"command": ["sh"], "max_resource": 1e6} | keys
-    return CommandLine.checked(keys, Path(), {*config, "momentum"}, set(config))
+    return command_line(keys, Path(), {name: [] for name in (*config, "momentum")}, set(config))
 
 
 @pytest.mark.parametrize(
@@ -31,6 +31,26 @@ def line(config, **keys):
 )
 def test_parameters_become_arguments_in_the_style_of_the_script(keys, expected):
     assert line(CONFIG, **keys).arguments(Trial(CONFIG, 7), Path("/c")) == ["sh", *expected.split()]
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("a,b", '"a,b"'),
+        ("k=v", '"k=v"'),
+        ('f(x) "é"\\', r'"f(x) \"é\"\\"'),
+        ({"a": [1, "x,y"], "b": True}, '{a:[1,"x,y"],b:true}'),
+        *((text, text) for text in ["adam", "null", "data/x-1.csv", "[1,2]", "'a,b'", r"a\,b", "${oc.env:A,1}"]),
+    ],
+)
+def test_hydra_gets_quotes_where_it_needs_them(value, expected):
+    config = {"x": value}
+    assert line(config, argument="+{name}={value}").arguments(Trial(config), Path()) == ["sh", f"+x={expected}"]
+
+
+def test_a_small_negative_number_does_not_look_like_an_option():
+    config = {"x": -1.5e-07}
+    assert line(config, argument="--{name} {value}").arguments(Trial(config), Path())[1:] == ["--x", "-0.00000015"]
 
 
 def test_a_value_is_one_argument_and_is_not_filled_in_again():

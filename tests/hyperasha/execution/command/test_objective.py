@@ -1,11 +1,13 @@
 """Real scripts, run as trials."""
 
+import os
 import shutil
+import signal
 
 import pytest
 
 import hyperasha as ha
-from tests.support.processes import notes, wait_until_gone
+from tests.support.processes import notes, wait_until, wait_until_gone
 
 needs_perl = pytest.mark.skipif(not shutil.which("perl"), reason="needs perl")
 
@@ -14,12 +16,12 @@ needs_perl = pytest.mark.skipif(not shutil.which("perl"), reason="needs perl")
 def search(cli, write):
     """Run a script once for each value of x, in order, and return the result."""
 
-    def search(script, xs, keys="", program="sh", code=0):
+    def search(script, xs, keys="", program="sh", code=0, says=""):
         write("project/train", script)
         configs = ", ".join(f"{{ x = {x!r} }}" for x in xs)
         head = f'command = ["{program}", "train", "{{x}}"]\nmode = "min"\nmax_resource = 9\nn_trials = {len(xs)}\n'
         write("project/search.toml", f"{head}configs = [{configs}]\n{keys}")
-        cli("run", "project/search.toml", "-d", "run", "-q", code=code)
+        assert says in cli("run", "project/search.toml", "-d", "run", "-q", code=code).err
         return ha.load("run")
 
     return search
@@ -28,7 +30,8 @@ def search(cli, write):
 def test_each_way_of_ending_is_recorded_with_its_cause(search, tmp_path):
     script = r"""
         case $1 in
-            fine) printf '\377\376\n'; echo "hyperasha: resource=9 value=1" >&2; exit 3 ;;
+            fine) printf '\377\376\n'; echo "hyperasha: resource=9 value=1" >&2 ;;
+            torn) echo "hyperasha: resource=9 value=0"; echo mod > "$HYPERASHA_CHECKPOINT/model"; exit 1 ;;
             early) echo model > "$HYPERASHA_CHECKPOINT/model"; printf "hyperasha: resource=4 value=0.5" ;;
             exit) echo "hyperasha: resource=1 value=0"; echo "KeyError: 'x'" >&2; echo bye >&2; exit 7 ;;
             memory) echo "CUDA out of memory" >&2; exit 1 ;;
@@ -40,12 +43,12 @@ def test_each_way_of_ending_is_recorded_with_its_cause(search, tmp_path):
             garbled) echo "hyperasha: resource=1 value=tensor(1)" ;;
         esac
     """
-    xs = ["fine", "early", "exit", "memory", "signal", "nan", "silent", "zero", "invalid", "garbled"]
+    xs = ["fine", "early", "exit", "memory", "signal", "nan", "silent", "zero", "invalid", "garbled", "torn"]
     result = search(script, xs, "schedule.brackets = [9]")
     trials = dict(zip(xs, result.trials, strict=True))
     assert [trial.failure and trial.failure.kind for trial in result.trials] == [
         *(None, None, "error", "out_of_memory", "crash", "non_finite"),
-        *("no_report", "no_report", "invalid_config", "error"),
+        *("no_report", "no_report", "invalid_config", "error", "error"),
     ]
     assert trials["exit"].failure.message == "the command exited with code 7: KeyError: 'x'"
     assert "resource_offset" in trials["zero"].failure.message
@@ -91,7 +94,7 @@ def test_the_model_saved_after_the_last_report_is_kept_despite_much_output(searc
     script = """
         yes "a line of chatter" | head -n 50000; yes "and on stderr" | head -n 50000 >&2
         echo hyperasha: resource=9 value=1
-        sleep 0.4; echo "$HYPERASHA_SEED" > "$HYPERASHA_CHECKPOINT/model"
+        sleep 0.6; echo "$HYPERASHA_SEED" > "$HYPERASHA_CHECKPOINT/model"
     """
     best = search(script, [1]).best
     assert int((best.checkpoint / "model").read_text()) == best.seed
@@ -125,7 +128,78 @@ def test_a_promoted_script_goes_on_from_its_checkpoint_and_loses_no_report(searc
 
 
 def test_a_script_that_cannot_read_its_checkpoint_starts_again(search, tmp_path):
-    step = f'{SAVE}; {REPORT}; [ $epoch = 3 ] && mkdir "waited$1" 2>/dev/null && sleep 100'
+    step = f'{SAVE}; {REPORT}; [ $epoch = 3 ] && mkdir "waited$1" 2>/dev/null && sleep 100; true'
     result = search(RESUMABLE.replace("LOAD", "exit 1").replace("STEP", step), [1, 2, 3], KEYS)
     assert result.best.curve == [(epoch, 100 - epoch) for epoch in range(1, 10)]
     assert notes(tmp_path / "project/starts")[3:] == [["1", "0"]]
+
+
+def test_the_two_streams_stay_in_order(search):
+    script = 'for e in 1 2 3 4 5 6 7 8 9; do echo "Epoch $e/9"; echo "loss: $e" >&2; done'
+    result = search(script, [1], "pattern = 'Epoch {resource}/|loss: {value}'")
+    assert result.best.curve == [(epoch, epoch) for epoch in range(1, 10)]
+
+
+COUNT = 'for e in 1 2 3 4 5 6 7 8 9; do echo "hyperasha: resource=$e value=$1"; done'
+
+
+@pytest.mark.parametrize(
+    ("script", "keys", "message"),
+    [
+        (f"for fold in a b; do {COUNT}; done", "", "can't go down"),
+        (f"echo hyperasha: resource=1 value=99; {COUNT}", "schedule.brackets = [1]", "two values at resource 1"),
+        (
+            f"echo hyperasha: resource=1 value=99; {COUNT}",
+            "resume = true\nschedule.brackets = [1]",
+            "two values at resource 1",
+        ),
+        (
+            RESUMABLE.replace("LOAD", ":").replace("STEP", f"{SAVE}; {REPORT}; sleep 0.05"),
+            KEYS,
+            "trains from the beginning",
+        ),
+    ],
+    ids=["folds", "sanity check", "sanity check and pause", "ignored checkpoint"],
+)
+def test_a_mistake_that_would_give_a_wrong_winner_ends_the_search_and_fails_no_trial(search, script, keys, message):
+    assert not search(script, [1, 2, 3], keys, code=2, says=message).failures
+
+
+@pytest.mark.parametrize("write_fails", ["echo model > /dev/full || cat train > /dev/full", "ulimit -f 0; echo a > b"])
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_write_that_finds_no_room_ends_the_search_resumably(search, write, write_fails):
+    script = f"{COUNT}; [ -e room ] || {{ {write_fails}; }}"
+    assert not search(script, [1, 2], code=1, says="no room").failures
+    write("project/room", "")
+    assert search(script, [1, 2]).best.resource == 9
+
+
+@pytest.mark.parametrize("ending", ["kill -TERM $$", "kill -HUP $$", "exit 143", "exit 130"])
+def test_a_command_that_a_signal_ends_runs_again(search, ending):
+    best = search(f"echo hyperasha: resource=0.5 value=1; mkdir once && {ending}; {COUNT}", [1]).best
+    assert (best.status, best.resource) == ("completed", 9)
+
+
+@pytest.mark.parametrize("code", [0, 1])
+@pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="only Linux shows signal handlers")
+def test_a_command_that_traps_sigterm_just_before_the_driver_gets_it_is_resumed(cli, launch, write, tmp_path, code):
+    wait = "{ echo hyperasha: resource=1 value=1; sleep 0.5; echo $$ > pid; while :; do sleep 0.05; done; }"
+    write("train.sh", f"trap 'exit {code}' TERM; [ -e pid ] || {wait}; {COUNT}")
+    write("search.toml", 'command = "sh train.sh {x}"\nmode = "min"\nmax_resource = 9\nn_trials = 1\nspace.x = [1]')
+    driver = launch("run", "search.toml", "-d", "run")
+    [[pid]] = wait_until(lambda: notes(tmp_path / "pid"))
+    os.kill(int(pid), signal.SIGTERM)
+    wait_until_gone([int(pid)])
+    driver.terminate()
+    driver.wait()
+    cli("run", "run")
+    assert [(trial.status, trial.resource) for trial in ha.load("run").trials] == [("completed", 9)]
+
+
+def test_the_users_own_files_stay_and_ours_go(search, write, tmp_path):
+    script = f'touch "$HYPERASHA_CHECKPOINT/model"; {COUNT}'
+    search(script, [1])
+    own = write("run/checkpoints/1/live/model", "mine")
+    search(script, [1, 2])
+    assert own.read_text() == "mine"
+    assert not (tmp_path / "run/hyperasha-live").exists()
