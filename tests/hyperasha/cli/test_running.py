@@ -92,7 +92,7 @@ def test_a_failing_command_shows_its_own_output_as_text_and_may_then_be_mended(c
     assert "Traceback" not in failed.err
     assert failed.json["exit_code"] == 1
     write("search.toml", f'command = "echo hyperasha: resource=3 value={{x}}"\n{SETTINGS}')
-    assert cli("run", "search.toml", "-d", "run", "--n-trials", 5, "--json").json["statuses"]["completed"] == 1
+    assert cli("run", "search.toml", "-d", "run", "--n-trials", 5, "--json").json["statuses"] == {"completed": 5}
 
     write("search.toml", f'command = "echo hyperasha: resource=3 value=-{{x}}"\n{SETTINGS}')
     assert "has changed (command)" in cli("run", "search.toml", "-d", "run", code=2).err
