@@ -45,7 +45,11 @@ class Optuna:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        samplers = {"random": optuna.samplers.RandomSampler, "tpe": optuna.samplers.TPESampler}
+        samplers = {
+            "random": optuna.samplers.RandomSampler,
+            "tpe": optuna.samplers.TPESampler,
+            "gp": optuna.samplers.GPSampler,
+        }
         pruners = {
             "hyperband": optuna.pruners.HyperbandPruner(1, task.steps, ETA),
             "halving": optuna.pruners.SuccessiveHalvingPruner(1, ETA),
@@ -120,6 +124,7 @@ PEERS: dict[str, Callable[[Task, int], Peer]] = {
         for sampler in ("random", "tpe")
         for pruner in ("hyperband", "halving", "median")
     },
+    "optuna-gp-hyperband": partial(Optuna, "gp", "hyperband"),
     "syne-asha": partial(SyneTune, "ASHA"),
     "syne-cqr": partial(SyneTune, "ASHACQR"),
 }
