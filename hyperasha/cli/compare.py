@@ -10,7 +10,7 @@ from hyperasha.api import load
 from hyperasha.cli.console import note, show, show_json
 from hyperasha.result import Result
 
-_SHARES = (0.25, 0.5, 0.75, 1)
+_SHARES = (0.25, 0.5, 0.75, 1)  # of the resource, at which the runs are compared
 
 
 def compare(args: Namespace) -> None:
@@ -24,11 +24,13 @@ def compare(args: Namespace) -> None:
     if args.at is not None and args.at > least:
         raise ValueError(f"--at must be at most {least}, which is all that {shortest!r} used, got {args.at}")
     marks = [share * (args.at or least) for share in _SHARES]
-    records = [_records(result) for result in results]
-    scores = [[next((s for used, s in reversed(own) if used <= mark), None) for mark in marks] for own in records]
+    improvements = [_improvements(result) for result in results]
+    scores = [[next((s for used, s in reversed(own) if used <= mark), None) for mark in marks] for own in improvements]
     sign = results[0].sign
     target = max((own[-1] for own in scores if own[-1] is not None), key=lambda score: sign * score, default=None)
-    needed = [next((u for u, s in own if target is not None and sign * s <= sign * target), None) for own in records]
+    needed = [
+        next((u for u, s in own if target is not None and sign * s <= sign * target), None) for own in improvements
+    ]
     if args.json:
         runs = [
             export.overview(result) | {"scores": own, "resource_to_target": cost}
@@ -63,14 +65,14 @@ def _check_comparable(names: list[str], results: list[Result]) -> None:
                 note(f"their scores measure different things: {problem}")
 
 
-def _records(result: Result) -> list[tuple[float, float]]:
+def _improvements(result: Result) -> list[tuple[float, float]]:
     """Each new best score of a completed trial, with the total resource used by then."""
-    sign, records = result.sign, list[tuple[float, float]]()
+    sign, found = result.sign, list[tuple[float, float]]()
     for trial in sorted(result.trials, key=lambda trial: trial.used_after):
         score = trial.score if trial.status is Status.COMPLETED else None
-        if score is not None and (not records or sign * score < sign * records[-1][1]):
-            records.append((trial.used_after, score))
-    return records
+        if score is not None and (not found or sign * score < sign * found[-1][1]):
+            found.append((trial.used_after, score))
+    return found
 
 
 def _endings(names: list[str], results: list[Result]) -> list[list[Any]]:

@@ -10,7 +10,7 @@ from hyperasha.cli.parser import parse
 from hyperasha.storage.journal import FolderInUse
 from hyperasha.tuning.failure_limit import SearchFailed
 
-# The first that fits counts.
+# An error gets the code of the first class that it is an instance of.
 _EXIT_CODES: dict[type[Exception], int] = {
     FolderInUse: 3,
     SearchFailed: 1,

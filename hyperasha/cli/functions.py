@@ -44,7 +44,8 @@ def _imported(where: str, folder: Path) -> ModuleType:
         nearest = hint(path.name, (other.name for other in path.parent.glob("*.py")))
         raise ValueError(f"there is no file {str(path)!r}{nearest}")
     # As `python train.py` would, let it import its neighbours, and show it no arguments of ours.
-    sys.path[:0] = {str(place): 0 for place in (path.parent if path else folder, folder) if str(place) not in sys.path}
+    places = dict.fromkeys(map(str, [path.parent, folder] if path else [folder]))
+    sys.path[:0] = [place for place in places if place not in sys.path]
     arguments, sys.argv = sys.argv, [where]
     try:
         return _from_file(path) if path else importlib.import_module(where)

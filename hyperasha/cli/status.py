@@ -18,7 +18,7 @@ from hyperasha.records import TrialRecord
 from hyperasha.result import Result
 from hyperasha.storage import journal, paths
 
-_LISTED = 16  # running trials
+_LISTED = 16  # the most running trials that the text shows
 
 
 def status(args: Namespace) -> None:
@@ -68,6 +68,7 @@ def _unfinished(result: Result) -> list[TrialRecord]:
 
 def was_cut_off(result: Result) -> bool:
     """Whether a search that no process runs has work left."""
+    # The journal's last event may come a moment before the timeout that ended the search.
     out_of_time = result.elapsed >= (result.settings.get("timeout") or math.inf) * 0.999
     return not out_of_time and (not result.trials or bool(_unfinished(result)))
 

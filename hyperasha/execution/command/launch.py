@@ -218,7 +218,7 @@ class Launch:
                 shutil.rmtree(folder)
                 self._copy(folder)
         if ahead := self._ahead():
-            if self._is_judged and ahead[0].resource == self._reached < ahead[-1].resource:
+            if self._is_judged and ahead[0].resource == self._reached:
                 raise _replaced_after_judging(self._reached)
             (folder / _AHEAD).write_text(json.dumps(ahead))
 
