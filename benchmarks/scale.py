@@ -208,8 +208,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the numbers of trials")
     options = parser.parse_args(arguments)
     for module in (
-        "scipy.special",
-        "scipy.linalg",
+        "scipy.stats",
         "hyperasha.analysis.diagnosis.facts",
         "hyperasha.tuning.tuner",
         "joblib",

@@ -15,9 +15,8 @@ from hyperasha.samplers.source import checked_configs
 from hyperasha.space import Space
 from hyperasha.state.definition import codec_for
 from hyperasha.state.search_state import SearchState
-from hyperasha.storage import journal
+from hyperasha.storage import journal, paths
 from hyperasha.storage.codec import Codec
-from hyperasha.storage.paths import new_folder_name
 from hyperasha.trial import Objective
 from hyperasha.tuning.tuner import Tuner
 
@@ -128,7 +127,7 @@ def tune(
         configs=configs,
         retrain=retrain,
         seed=seed,
-        directory=new_folder_name() if directory is None else directory,
+        directory=paths.new_folder_name() if directory is None else directory,
         allow_changes=allow_changes,
         _objective=objective,
     ) as tuner:
@@ -149,8 +148,8 @@ def load(
     and you mean to retrain.
     """
     folder = Path(directory).expanduser().absolute()
-    if not (folder / journal.FILE_NAME).is_file():
-        raise FileNotFoundError(f"{str(folder)!r} is not a run folder: it has no {journal.FILE_NAME}")
+    if not (folder / paths.JOURNAL).is_file():
+        raise FileNotFoundError(f"{str(folder)!r} is not a run folder: it has no {paths.JOURNAL}")
     codec, configs = Codec(), list(configs)
     if space or configs:
         space = space if isinstance(space, Space) else Space(space or {})
@@ -159,5 +158,5 @@ def load(
     with journal.collector_paused():
         state.format, _ = journal.read(folder, codec, state.apply)
         if not state.defined:
-            raise journal.JournalError(f"{folder / journal.FILE_NAME} holds no search: it has no whole first line")
+            raise journal.JournalError(f"{folder / paths.JOURNAL} holds no search: it has no whole first line")
         return Result(state)

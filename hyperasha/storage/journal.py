@@ -19,7 +19,6 @@ from hyperasha.storage.events import FORMAT, Event, Reported, TrialStarted
 from hyperasha.storage.migration import Format1
 from hyperasha.system.files import lock, sync, sync_file
 
-FILE_NAME = paths.JOURNAL
 SYNC_SECONDS = 1.0
 
 _ENDING = b',"crc":"%08x"}\n'
@@ -39,7 +38,7 @@ class FolderInUse(RuntimeError):
 
 def read(directory: Path, codec: Codec, apply: Callable[[Event], object]) -> tuple[int, int]:
     """Feed each event to `apply`. Return the journal's format, and its length without a torn last line."""
-    path = directory / FILE_NAME
+    path = directory / paths.JOURNAL
     format, length, parse = FORMAT, 0, None
     with path.open("rb") as file, collector_paused():
         for number, line in enumerate(file, 1):
@@ -105,7 +104,7 @@ def collector_paused() -> Iterator[None]:
 
 def in_use(directory: Path) -> bool:
     """Whether a search is writing to this run folder right now."""
-    with (directory / FILE_NAME).open("rb") as file:
+    with (directory / paths.JOURNAL).open("rb") as file:
         return not lock(file.fileno(), shared=True)
 
 
@@ -130,7 +129,7 @@ class Journal:
 
     def __init__(self, directory: Path, codec: Codec) -> None:
         self._directory, self._codec = directory, codec
-        path = directory / FILE_NAME
+        path = directory / paths.JOURNAL
         if not path.exists() and any(any((directory / name).glob("*")) for name in (paths.CHECKPOINTS, paths.LOGS)):
             raise ValueError(
                 f"directory {str(directory)!r} has checkpoints/ or logs/ of its own and is no run folder; "
@@ -157,7 +156,7 @@ class Journal:
 
     def migrate(self) -> None:
         """Write the journal again in today's format. One rename swaps the two, so a kill leaves either, whole."""
-        old, new = self._directory / FILE_NAME, self._directory / paths.JOURNAL_IN_MIGRATION
+        old, new = self._directory / paths.JOURNAL, self._directory / paths.JOURNAL_IN_MIGRATION
         codec = Codec()  # it knows no objects, and so passes each one's placeholder on as it is
         try:
             with new.open("wb") as file:
@@ -181,7 +180,7 @@ class Journal:
             while data:
                 data = data[self._file.write(data) :]
         except OSError as error:
-            path = str(self._directory / FILE_NAME)
+            path = str(self._directory / paths.JOURNAL)
             self._failure = OSError(error.errno, f"can't write the journal: {error.strerror}", path)
             raise self._failure from None
         self._dirty = True

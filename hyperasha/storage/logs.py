@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from hyperasha.storage import paths
+
 _TAIL = 4096
 
 
@@ -15,7 +17,7 @@ def path(directory: Path, trial: int) -> Path:
 
 
 def _name(directory: Path, trial: int) -> str:
-    return f"{directory}/logs/{trial}.log"  # needed twice for every task, and a string is cheaper than a Path
+    return f"{directory}/{paths.LOGS}/{trial}.log"  # needed twice for every task, and a string is cheaper than a Path
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ JOURNAL_IN_MIGRATION = "journal.migrating"
 CHECKPOINTS = "checkpoints"
 CHECKPOINT_INDEX = "checkpoint-index"
 LOGS = "logs"
+WORKSPACES = "hyperasha-live"  # a name that no user's folder has, since all in it gets deleted
 SEARCH_FILE = "search-file.json"
 FINAL = "final"
 REPORT = "report.html"

@@ -8,9 +8,8 @@ from brackets.ladder import reached
 from hyperasha.execution.command import sources
 from hyperasha.execution.command.arguments import CommandLine
 from hyperasha.execution.command.reports import Reporting
+from hyperasha.storage import paths
 from hyperasha.trial import Trial
-
-_WORKSPACES = "hyperasha-live"  # a name that no user's folder has, since all in it gets deleted
 
 
 @dataclass(frozen=True)
@@ -41,11 +40,11 @@ class Command:
 
     def workspace(self, trial: int) -> Path:
         """The checkpoint folder that the command sees. Its path stays the same when the trial is resumed."""
-        return self.directory / _WORKSPACES / str(trial)
+        return self.directory / paths.WORKSPACES / str(trial)
 
     def delete_workspaces(self) -> None:
         """Delete what killed trials have left. Call it only when no trial runs."""
-        shutil.rmtree(self.directory / _WORKSPACES, ignore_errors=True)
+        shutil.rmtree(self.directory / paths.WORKSPACES, ignore_errors=True)
 
     def _fingerprint(self) -> dict[str, object]:
         line, reporting = self.line, self.reporting

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import hyperasha as ha
-from hyperasha.storage import journal
+from hyperasha.storage import journal, paths
 from hyperasha.storage.codec import Codec
 from hyperasha.storage.events import Ranked
 
@@ -38,7 +38,7 @@ def finish(folder):
 def lines(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     finish(folder)
-    return (folder / journal.FILE_NAME).read_bytes().splitlines(keepends=True)
+    return (folder / paths.JOURNAL).read_bytes().splitlines(keepends=True)
 
 
 def events(folder):
@@ -48,7 +48,7 @@ def events(folder):
 
 
 def loads_or_says_why(folder, data):
-    (folder / journal.FILE_NAME).write_bytes(data)
+    (folder / paths.JOURNAL).write_bytes(data)
     try:
         result = ha.load(folder)
         assert "Trials:" in str(result)
@@ -64,17 +64,17 @@ def test_a_journal_cut_anywhere_keeps_its_whole_lines_and_the_search_finishes(tm
     whole = data.draw(st.integers(0, len(lines) - 1))
     torn = lines[whole][: data.draw(st.integers(0, len(lines[whole]) - 2))]
     torn += data.draw(st.sampled_from([b"", b"\0" * 100]))  # zeros are what a power cut can leave
-    (tmp_path / journal.FILE_NAME).write_bytes(b"".join(lines[:whole]) + torn)
+    (tmp_path / paths.JOURNAL).write_bytes(b"".join(lines[:whole]) + torn)
     assert len(events(tmp_path)) == whole
     result = finish(tmp_path)
     assert (len(result.trials), result.estimate.seeds) == (8, 2)
-    assert (tmp_path / journal.FILE_NAME).read_bytes().startswith(b"".join(lines[:whole]))
+    assert (tmp_path / paths.JOURNAL).read_bytes().startswith(b"".join(lines[:whole]))
     assert ha.load(tmp_path).trials == result.trials
 
 
 def test_damage_in_the_middle_is_named_by_its_line_and_nothing_is_overwritten(tmp_path, lines):
     damaged = b"".join([*lines[:19], lines[19].replace(b"0", b"1", 1), *lines[20:]])
-    (tmp_path / journal.FILE_NAME).write_bytes(damaged)
+    (tmp_path / paths.JOURNAL).write_bytes(damaged)
     for open_it in ha.load, tuner:
         with pytest.raises(ha.JournalError, match="line 20"):
             open_it(tmp_path)
@@ -83,7 +83,7 @@ def test_damage_in_the_middle_is_named_by_its_line_and_nothing_is_overwritten(tm
 
 def test_blank_lines_and_windows_line_endings_are_read_and_counted(tmp_path, lines):
     writer = journal.Journal(tmp_path, Codec())
-    (path := tmp_path / journal.FILE_NAME).write_bytes(lines[0])
+    (path := tmp_path / paths.JOURNAL).write_bytes(lines[0])
     for n in range(100):
         writer.write(Ranked([n]))
     writer.close()
@@ -142,7 +142,7 @@ def test_a_second_writer_is_refused_but_a_look_at_the_lock_refuses_nobody(tmp_pa
         with pytest.raises(ha.FolderInUse):
             tuner(tmp_path)
     assert not journal.in_use(tmp_path)
-    with (tmp_path / journal.FILE_NAME).open("rb") as looking:
+    with (tmp_path / paths.JOURNAL).open("rb") as looking:
         assert journal.lock(looking.fileno(), shared=True)
         threading.Timer(0.02, looking.close).start()
         tuner(tmp_path).close()
