@@ -56,6 +56,10 @@ class AshaManager:
             return self._send_on(trial, Verdict.WILDCARD, budget)
         return None
 
+    def control(self, trial: Trial, budget: Budget) -> Step | None:
+        affordable = self._endgame.unclaimed(budget) >= self.standings.max_resource - trial.start
+        return self._send_on(trial, Verdict.CONTROL, budget) if affordable else None
+
     def _promotable(self, budget: Budget) -> Trial | None:
         """The best promotable trial of the highest rung."""
         for rung in self.standings.top_down:
@@ -112,6 +116,8 @@ class AshaManager:
         pausing, endgame = report.resumable and self._schedule.promotion == "auto", self._endgame
 
         def rule(rung: Rung, rungs_passed: int) -> Verdict:
+            if trial.id in self.standings.controls or (judgments and judgments[0].verdict is Verdict.CONTROL):
+                return Verdict.CONTROL
             verdict = pause_rule(rung, report.key) if pausing else stop_rule(rung, report.key, self._min_size(rung))
             if budget.limit == math.inf and not budget.finishes_in_time:
                 return verdict

@@ -26,6 +26,9 @@ class Manager(Protocol):
     def next_step(self, budget: Budget) -> Step | None:
         """What to do for a free worker, or None if nothing can start now."""
 
+    def control(self, trial: Trial, budget: Budget) -> Step | None:
+        """Send a paused or stopped trial to the end whatever its scores, if that can be done."""
+
     def is_due(self, trial: int, resource: float) -> bool:
         """Whether a running trial's report at this resource needs judging."""
 

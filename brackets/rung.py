@@ -1,6 +1,7 @@
 """The rung table: who is among the best 1/eta, without sorting."""
 
 import heapq
+import math
 from collections.abc import Iterator
 
 from brackets.ladder import REACH, quota
@@ -18,6 +19,7 @@ class Rung:
         self.due = level * REACH  # the resource from which a report has reached it
         self.eta = eta
         self.entries: dict[int, Entry] = {}
+        self.worst = -math.inf  # the highest key
         self._ties = ties
         self._best: list[Entry] = []  # negated, so that the worst of the best is on top of the heap
         self._rest: list[Entry] = []
@@ -39,6 +41,8 @@ class Rung:
             if len(self._best) < self._places_for_newcomer:
                 heapq.heappush(self._best, _negated(heapq.heappop(self._rest)))
             self._places_for_newcomer = quota(arrival + 2, self.eta) or 1
+            if key > self.worst:
+                self.worst = key
             self._exempt += verdict is Verdict.EXEMPT
         if verdict in HALTING:
             self._halted.add(trial)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Sequence
 
-from brackets.ladder import Ladder, reached
+from brackets.ladder import Ladder
 from brackets.rung import Rung
 from brackets.trials import COMPLETED, HALTING, PAUSED, RUNNING, Judgment, Scored, Trial, Verdict
 
@@ -53,7 +53,8 @@ class Standings:
         #: For each running trial that has any, the rungs that it passed for lack of rivals.
         self.unopposed: dict[int, list[Rung]] = {}
         self.overshoot: float = 0  # the furthest that a report has landed past a rung that could halt it
-        self.has_winner = False  # whether some trial has completed
+        self.controls: set[int] = set()
+        self.has_winner = False  # whether some trial has completed on its merits
         self._waiting_at: dict[int, Rung] = {}
 
     # Looking
@@ -101,14 +102,15 @@ class Standings:
             self._release(trial.id)
             use = trial.resource
             if trial.status is RUNNING:
-                use = self._promise(trial, trial.id in to_the_end)
+                use = self._promise(trial, trial.id in to_the_end or trial.id in self.controls)
             elif trial.status is PAUSED:
                 rung = self._waiting_at[trial.id] = self.paths[trial.bracket][len(trial.judgments) - 1]
                 rung.join_line(trial.id)
             elif trial.status is COMPLETED:
-                # A trial that skips all rungs to the last has returned a number in place of training, often a penalty.
-                skipped = len(trial.judgments) == 1 < len(self.paths[trial.bracket])
-                self.has_winner |= not (skipped and reached(trial.resource, self.max_resource))
+                # One that skipped the rungs it reached has returned a number in place of training, often a penalty.
+                path = self.paths[trial.bracket]
+                skipped = len(trial.judgments) == 1 < len(path) and trial.resource >= path[0].due
+                self.has_winner |= not skipped and trial.id not in self.controls
             self.loads[trial.bracket] += use - self.expected_use[trial.id]
             self.expected_use[trial.id] = use
 
@@ -119,6 +121,8 @@ class Standings:
         rung.note(trial, key, verdict)
         if resource - level > self.overshoot and level in ladder.rungs:
             self.overshoot = resource - level
+        if verdict is Verdict.CONTROL:
+            self.controls.add(trial)
         if verdict is Verdict.UNOPPOSED:
             self.unopposed.setdefault(trial, []).append(rung)
         elif trial in self.unopposed:

@@ -77,6 +77,9 @@ class SyncManager:
         trial = self._endgame.second_chance(budget)
         return None if trial is None else self._send_to_the_end(trial)
 
+    def control(self, trial: Trial, budget: Budget) -> Step | None:
+        return None  # when it would start depends on timing
+
     def _resume(self, trial: Trial, budget: Budget) -> Step:
         target = self._full if self._is_alone(trial) else self.standings.target(trial.bracket, len(trial.judgments))
         if self._affords(trial.start, target, budget):

@@ -51,13 +51,14 @@ class Verdict(StrEnum):
     PROMOTED = "promoted"
     UNOPPOSED = "unopposed"  # passed for lack of rivals, and will be judged again
     WILDCARD = "wildcard"  # sent on outside the rule, so that leaders finish before the search ends
+    CONTROL = "control"  # sent to the end, to see whether the failures of leaders are their own
     PAUSED = "paused"
     STOPPED = "stopped"
     UNAFFORDABLE = "unaffordable"  # passed, but the budget or the time left can't take it to the end
     COMPLETED = "completed"
 
 
-PASSING = frozenset({Verdict.PROMOTED, Verdict.UNOPPOSED, Verdict.WILDCARD})
+PASSING = frozenset({Verdict.PROMOTED, Verdict.UNOPPOSED, Verdict.WILDCARD, Verdict.CONTROL})
 HALTING = frozenset({Verdict.PAUSED, Verdict.STOPPED, Verdict.UNAFFORDABLE})
 
 

@@ -124,7 +124,7 @@ class Trial:
             self._listener(report, save)
 
 
-def returned_score(returned: Any, reported: Sequence[Value]) -> Value:
+def returned_score(returned: Any, reported: Sequence[Value], resource: float) -> Value:
     """What an objective returned, as a number or a list of samples. None if it is no score, such as a model."""
     if isinstance(returned, tuple) and any(
         isinstance(item, Real) or getattr(item, "ndim", 1) == 0 for item in returned
@@ -139,9 +139,12 @@ def returned_score(returned: Any, reported: Sequence[Value]) -> Value:
         value = plain(returned)
     except TypeError:
         return None
-    # A list that ends with the reported values is the learning curve, and no sample of the final score.
-    is_curve = isinstance(value, list) and reported and value[-len(reported) :] == list(reported)
-    return None if is_curve or (reported and value == []) else value
+    if isinstance(value, list) and reported:
+        # A history holds the reported values, or has one for each report or epoch. It is no sample of the final score.
+        holds_reports = len(reported) > 1 and set(map(str, reported)) <= set(map(str, value))
+        if not value or holds_reports or (len(value) > 4 and len(value) in (len(reported), resource)):
+            return None
+    return value
 
 
 def _plain_metric(name: str, metric: Any) -> Any:

@@ -128,7 +128,7 @@ class _Call:
         value = None
         if not self.halted:
             self._contract.check_loaded()
-            value = returned_score(returned, [value for _, value in trial.curve])
+            value = returned_score(returned, [value for _, value in trial.curve], self._reached)
             self._save_after_return()
         if self._saved != self._resumed:
             self._resumed = None

@@ -178,6 +178,7 @@ class _Driver:
             case Report():
                 return self._judge(run, message)
             case Started():
+                self._tuner.note_delay(run.job)
                 self._expiries[trial] = time.monotonic() + self._runner.trial_timeout
             case Ended():
                 if message.fault is not None:

@@ -17,6 +17,7 @@ class Ledger:
         #: By phase: the part of `used` that no running run accounts for.
         self.settled: dict[Phase, float] = dict.fromkeys(Phase, 0)
         self.used_at_reopening: float = 0
+        self.time_at_reopening = 0.0
         self.longest_step: float = 0  # the most resource between two reports
         self.furthest: float = 0  # the most resource that a run had when it left a worker
         self.time = 0.0

@@ -2,13 +2,15 @@
 
 import heapq
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from brackets import Last
 from brackets.race import ranking
 from brackets.trials import COMPLETED, FAILED, RUNNING
 from hyperasha.state.runs import Retraining, Run
 from hyperasha.state.search_state import SearchState
+
+HUGE = 1e6
 
 
 def key_of(state: SearchState, score: float) -> float:
@@ -80,3 +82,21 @@ class Leader:
 
     def _best_of(self, runs: Iterable[Run]) -> Run | None:
         return next(iter(ranked(self._state, runs, 1)), None)
+
+
+def is_penalty(state: SearchState, trial: Run) -> bool:
+    """Whether a trial returned a penalty in place of training: a huge number, or one that was charged as a penalty."""
+    if trial.status is not COMPLETED or len(trial.values) > 1 or len(trial.judgments) > 1:
+        return False
+    first_rung = min(ladder.rungs[0] for ladder in state.ladders)
+    return (trial.key or 0) >= HUGE or first_rung <= trial.resource < state.definition.max_resource
+
+
+def trained(state: SearchState, trials: Sequence[Run]) -> list[Run]:
+    """These trials, less those that returned a penalty."""
+    return [trial for trial in trials if not is_penalty(state, trial)]
+
+
+def has_trained_in_full(state: SearchState) -> bool:
+    """Whether any trial has completed a real training."""
+    return any(trial.status is COMPLETED for trial in trained(state, state.trials))

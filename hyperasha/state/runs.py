@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from brackets import Judgment
+from brackets import Judgment, Verdict
 from brackets.race import Losses, Race
 from brackets.scores import Curve, mean
 from brackets.trials import RUNNING
@@ -68,6 +68,11 @@ class Run:
             samples[len(values)], value = value, mean(value)
         values.append(value)
         return Curve(resources, values, samples)
+
+    @property
+    def is_control(self) -> bool:
+        """Whether it was sent to the end to test other trials' failures."""
+        return any(judgment.verdict is Verdict.CONTROL for judgment in self.judgments.values())
 
     @property
     def seconds(self) -> float:

@@ -88,6 +88,8 @@ class SearchState:
         self.code |= event.code
         self.shortlisted.update(event.leaders)
         self.crashed.clear()
+        if self.excused:
+            self._forget_observations(self.excused, scores_too=False)
         if not event.only_retrains or (self.misuse and self.runs[self.misuse.run].phase is not Phase.SEARCH):
             self.misuse = None
 
@@ -138,6 +140,10 @@ class SearchState:
         ledger.used += repeated
         ledger.settled[run.phase] += repeated
         return (run,)
+
+    def _delayed(self, event: events.Delayed) -> None:
+        run = self.ledger.on_worker[event.run]
+        run.times[-1] = run.clock = self.ledger.time = event.time
 
     def _interrupted(self, event: events.Interrupted) -> None:
         run = self.interrupted[event.run] = self.ledger.on_worker[event.run]
@@ -230,7 +236,7 @@ class SearchState:
     def _misused(self, event: events.Misused) -> None:
         self.misuse = replace(event, run=self.runs[event.run].id)
 
-    def _retried(self, event: events.Retried) -> None:
+    def _retried(self, event: events.Retried) -> Sequence[Run]:
         ids, ledger = set(event.runs), self.ledger
         self.excused -= ids
         for run in map(self.runs.__getitem__, event.runs):
@@ -244,10 +250,16 @@ class SearchState:
             run.resource = reported
             if event.afresh:
                 run.clear_reports()
-        kept = (seen for seen in self.observations if seen.trial not in ids or not (event.afresh or seen.score is None))
-        self.observations = list(kept)
+        self._forget_observations(ids, scores_too=event.afresh)
         if event.afresh:
             self.judgments = [judgment for judgment in self.judgments if judgment.trial not in ids]
+        return self.runs_among(event.runs)
+
+    def _forget_observations(self, trials: set[int], scores_too: bool) -> None:
+        kept = (
+            seen for seen in self.observations if seen.trial not in trials or not (scores_too or seen.score is None)
+        )
+        self.observations[:] = kept
 
     def _drop_from_retraining(self, run: Run) -> None:
         retraining = self._retraining()
@@ -283,7 +295,7 @@ class SearchState:
             self.earlier_retraining, self.retraining = self.retraining, None
             if self.earlier_retraining.ranking:
                 self.earlier_winner = self.earlier_retraining.ranking[0]
-        self.ledger.used_at_reopening = self.ledger.used
+        self.ledger.used_at_reopening, self.ledger.time_at_reopening = self.ledger.used, self.ledger.time
 
     def _retraining(self) -> Retraining:
         if self.retraining is None:
@@ -298,6 +310,7 @@ class SearchState:
         events.TrialStarted: _trial_started,
         events.RunStarted: _run_started,
         events.Resumed: _resumed,
+        events.Delayed: _delayed,
         events.Interrupted: _interrupted,
         events.Reported: _reported,
         events.Decided: _decided,

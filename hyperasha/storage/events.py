@@ -129,6 +129,13 @@ class Resumed(_Event, tag="resume"):
     judgments: tuple[Judgment, ...] = ()
 
 
+class Delayed(_Event, tag="delay"):
+    """A run's job began only now, since its worker had to start first."""
+
+    run: Index
+    time: float
+
+
 class Interrupted(_Event, tag="interrupt"):
     """A run left its worker undecided, and will be given out again."""
 
@@ -190,6 +197,7 @@ Event = (
     | Reported
     | Decided
     | Resumed
+    | Delayed
     | Interrupted
     | Excused
     | Misused

@@ -2,29 +2,34 @@
 
 An outage, or a bug that hits every trial, says nothing about a configuration. When failures look like that, the
 search gives up early and *excuses* them, so that the next call runs those trials again.
+
+Only leaders get far, and they may all fail there by their own doing, as the largest models run out of memory. So before
+it gives up on failures that nothing has got past, the search sends a *control* to the end: a poor trial unlike them.
 """
 
-import math
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
-from typing import Any
 
 from brackets import Status
+from brackets.ladder import reached
 from hyperasha.records import Failure, FailureKind, Phase
+from hyperasha.state.ranking import trained
 from hyperasha.state.runs import Run
 from hyperasha.state.search_state import SearchState
 from hyperasha.storage.events import Excused
+from hyperasha.tuning.retries import awaits_mend, has_scores
+from hyperasha.tuning.streaks import JobLog, set_apart
 
 # The failures in a row that end a search:
 FAULTS = 8  # if neither chance nor the configurations explain them
 FAILED_RESUMES = 3  # if no trial has yet got past loading its checkpoint
-REJECTIONS = 50  # of kind invalid_config, if no trial has got further; an objective may reject most of its space
+REJECTIONS = 50  # of kind invalid_config, if no trial has reported; an objective may reject most of its space
 MOST_FAULTS = 200  # whatever explains them: failures use no budget, so something must end the search
 MOST_REJECTIONS = 5000
 FAILED_RETRAININGS = 4  # at the end of a retraining
 
+CONTROLS = 2
 RECENT_TRIALS = 500  # how far back to look for how often trials fail
 IMPLAUSIBLE = 1e-3
 
@@ -36,18 +41,14 @@ class SearchFailed(RuntimeError):
 
 
 class FailureLimit:
-    """Watches the jobs of this call's search for a streak of failures.
-
-    A streak goes by the order in which jobs started, since failures often come back sooner than results. A job
-    breaks it only by getting further than the failures did: a trial that stops at the first rung says nothing
-    about a bug in the second epoch.
-    """
+    """Watches this call's search for a streak of failures."""
 
     def __init__(self, state: SearchState) -> None:
         self._state = state
-        self._jobs: deque[tuple[Run, float]] = deque(maxlen=2 * MOST_REJECTIONS)  # each with its resource at the start
-        self._latest_failure: Run | None = None
+        self._log = JobLog(state)
         self._failures_until_check = 0
+        self._controls: list[Run] = []
+        self._may_need_control = False
         self._cause: list[Run] = []  # the streak that ended the search
 
     @property
@@ -57,95 +58,94 @@ class FailureLimit:
 
     def follow_start(self, trial: Run) -> None:
         """Take note of a trial that has gone to a worker."""
-        self._jobs.append((trial, trial.resource))
+        self._log.jobs.append((trial, trial.resource))
+        if self._may_need_control and trial.is_control and trial not in self._controls:
+            self._controls.append(trial)
 
     def follow_failure(self, trial: Run) -> None:
         """Take note of a trial that has failed."""
-        self._latest_failure = trial
+        self._log.latest_failure = trial
+        self._may_need_control |= bool(trial.resource)
         self._failures_until_check -= 1
         if self.tripped:
             self._cause.append(trial)
         elif self._failures_until_check <= 0:
-            streak, certain = self._streak()
+            (streak, certain), resumes = self._log.streak(), self._log.failed_resumes()
             self._failures_until_check = len(streak) // 10 if len(streak) > REJECTIONS else 0  # a check reads them all
             if len(_faults(streak)) >= MOST_FAULTS or len(streak) >= MOST_REJECTIONS or self._is_broken(certain):
                 self._cause = streak
-            elif len(_first_time(resumes := self._failed_resumes())) >= FAILED_RESUMES:
+            elif self._is_enough(len(_first_time(resumes)), FAILED_RESUMES):
                 self._cause = resumes
+
+    def in_need_of_control(self) -> list[Run]:
+        """The failures, if any, that a control should be sent to test now."""
+        if not self._may_need_control or any(trial.status is Status.RUNNING for trial in self._controls):
+            return []
+        late = [trial for trial in self._log.streak()[0] if trial.resource]
+        # A few failures are nothing unusual. But one after a whole training is too dear to wait for another.
+        telling = len(late) >= FAULTS // 2 or any(
+            reached(t.resource, self._state.definition.max_resource) for t in late
+        )
+        resumes = self._log.failed_resumes()
+        failed = late if telling and not self._got_past(late) else resumes if len(resumes) > 1 else []
+        self._may_need_control = bool(failed) and len(self._controls) < CONTROLS
+        return failed if self._may_need_control else []
 
     def suspects(self) -> list[Run]:
         """The failed trials that may yet be excused."""
-        return [*self._cause, *self._streak()[0], *self._failed_resumes()]
+        return [*self._cause, *self._log.streak()[0], *self._log.failed_resumes()]
 
     def next_event(self, now: float) -> Excused | None:
         """Once the search has given up or run out of work, excuse the failures that were not the trials' own."""
         state = self._state
-        if self._latest_failure is None or (state.ledger.on_worker and not self.tripped):
+        if self._log.latest_failure is None or (state.ledger.on_worker and not self.tripped):
             return None
-        faults, resumes = _faults(self._streak()[0]), self._failed_resumes()
+        faults, resumes = _faults(self._log.streak()[0]), self._log.failed_resumes()
         if not self.tripped and len(resumes) > 1:
             self._cause = resumes
-        elif not self.tripped and not state.statuses[Status.COMPLETED] and sum(bool(t.resource) for t in faults) > 2:
-            self._cause = faults  # every trial that came near the end has failed
+        elif not self.tripped and len(faults) > 2 and not self._got_past(faults):
+            self._cause = faults
         if self.tripped:
             faults = self.suspects()
         elif len(faults) < 3:
             return None
         causes = {_signature(trial) for trial in faults}  # the same cause has also hit trials that started earlier
-        faults += [trial for trial, _ in self._jobs if _signature(trial) in causes]
+        faults += [trial for trial, _ in self._log.jobs if _signature(trial) in causes]
         new = sorted({trial.id for trial in faults} - state.excused)
         return Excused(new) if new else None
-
-    def _streak(self) -> tuple[list[Run], list[Run]]:
-        """The failures that no later job has got past, and the part of them that no running job may yet break up."""
-        parts: list[list[Run]] = [[]]  # the latest first
-        furthest = -math.inf
-        failed_at = self._latest_failure.resource if self._latest_failure else -math.inf
-        next_start: dict[int, float] = {}
-        for trial, start in reversed(self._jobs):
-            status = Status.PAUSED if trial.id in next_start else trial.status
-            end, next_start[trial.id] = next_start.get(trial.id, trial.resource), start
-            if status is Status.FAILED:
-                if end >= furthest and not _diverged(trial):
-                    parts[-1].append(trial)
-            elif status is Status.COMPLETED or end > max(start, failed_at):
-                break
-            elif status is Status.RUNNING:
-                parts.append([])
-            elif end > start:
-                furthest = max(furthest, end)
-        # Until some trial has reported, quick failures prove nothing against slow trials that started before them.
-        certain = max(parts, key=len) if self._state.first_report else parts[-1]
-        return [trial for part in parts for trial in part][::-1], certain
-
-    def _failed_resumes(self) -> list[Run]:
-        """The resumed trials that failed before their next report, unless some resumed trial has got that far."""
-        failed = {}
-        for trial, start in reversed(self._jobs if self._latest_failure else ()):
-            if start and trial.resource > start:
-                return []
-            if start and trial.failure:
-                failed[trial.id] = trial
-        return list(failed.values())[::-1]
 
     def _is_broken(self, streak: list[Run]) -> bool:
         """Whether a streak is the fault of something other than its configurations."""
         # A trial that fails again after it was excused proves nothing, or a real failure would block every later call.
-        faults = _first_time(_faults(streak))
+        state, faults = self._state, _first_time(_faults(streak))
         if len(faults) < FAULTS // 2 and len(streak) < REJECTIONS:
             return False
-        state, lowest, ids = self._state, min(trial.resource for trial in streak), {trial.id for trial in streak}
-        others = [trial for trial in state.trials[-RECENT_TRIALS:] if trial.id not in ids]
-        worked = [trial for trial in others if trial.resource > lowest or trial.status is Status.COMPLETED]
+        lowest, worked = min(trial.resource for trial in streak), self._got_past(streak)
+        if not worked and not lowest:
+            return len(faults) >= FAULTS or (len(_first_time(streak)) >= REJECTIONS and not state.first_report)
         if not worked:
             # Of the first trials, the first rung stops some before they meet a bug that comes right after it.
-            early = all(0 < trial.resource <= state.first_report for trial in streak) and len(self._jobs) >= FAULTS
-            return len(faults) >= FAULTS or len(_first_time(streak)) >= REJECTIONS or early
-        failed = sum(trial.failure is not None and trial.resource >= lowest for trial in others)
-        rate = (failed + 1) / (failed + len(worked) + 2)
+            early = all(trial.resource <= state.first_report for trial in streak) and len(self._log.jobs) >= FAULTS
+            return self._is_enough(len(faults), FAULTS // 2 if early else FAULTS)
+        failed = sum(t.failure is not None and t.resource >= lowest for t in state.trials[-RECENT_TRIALS:]) - len(
+            streak
+        )
+        rate = (max(0, failed) + 1) / (max(0, failed) + len(worked) + 2)
         if len(faults) < FAULTS or rate ** len(faults) * len(state.trials) > IMPLAUSIBLE:
             return False
-        return all(_NETWORK_ERROR.match(_failure(trial).message) for trial in faults) or not _set_apart(faults, worked)
+        return all(_NETWORK_ERROR.match(_failure(trial).message) for trial in faults) or not set_apart(faults, worked)
+
+    def _got_past(self, streak: list[Run]) -> list[Run]:
+        """The recent trials that got further than the earliest of these failures."""
+        lowest, ids = min(trial.resource for trial in streak), {trial.id for trial in streak}
+        others = trained(self._state, [trial for trial in self._state.trials[-RECENT_TRIALS:] if trial.id not in ids])
+        return [trial for trial in others if trial.resource > lowest or trial.status is Status.COMPLETED]
+
+    def _is_enough(self, failures: int, limit: int) -> bool:
+        """Whether this many late failures end the search. Where the controls can't be run, it takes twice as many."""
+        statuses = self._state.statuses
+        tested = sum(bool(trial.failure) for trial in self._controls) == CONTROLS
+        return failures >= (limit if tested or not statuses[Status.PAUSED] + statuses[Status.STOPPED] else 2 * limit)
 
     def check(self) -> None:
         """Raise `SearchFailed` if the search gave up, if every trial failed, or if the retraining broke down."""
@@ -162,9 +162,9 @@ class FailureLimit:
         first = next(run for run in failed if _failure(run).kind is kinds[0][0])
         counts = ", ".join(f"{count} {kind}" for kind, count in kinds)
         how_many = f"{len(failed)} {noun} in a row" if len(failed) > 1 else "The only trial"
-        when = " on resuming from their checkpoints" if failed == self._failed_resumes() else ""
+        when = " on resuming from their checkpoints" if failed == self._log.failed_resumes() else ""
         advice = "Mend the cause and repeat the call, and they run again"
-        if state.statuses[Status.FAILED] < len(state.trials):
+        if has_scores(state) and not awaits_mend(state):
             advice += "; if that changes the objective but not its scores, pass allow_changes=True"
         cause = f"Trial {first.id}: {_failure(first).message}\n{_failure(first).traceback}".strip()
         raise SearchFailed(f"{how_many} failed{when} ({counts}). {advice}. {self._range_hint()}{cause}")
@@ -191,25 +191,5 @@ def _first_time(failed: Sequence[Run]) -> list[Run]:
     return [run for run in failed if not run.retried]
 
 
-def _diverged(run: Run) -> bool:
-    """The early leaders often have the largest steps, and may all diverge later. That is their own doing."""
-    return _failure(run).kind is FailureKind.NON_FINITE and bool(run.values)
-
-
 def _signature(run: Run) -> tuple[str, str] | None:
     return (run.failure.kind, run.failure.message.partition(":")[0]) if run.failure else None
-
-
-def _set_apart(failed: Sequence[Run], worked: Sequence[Run]) -> bool:
-    """Whether one or two parameters mark off a region that holds all the failures, and no trial that worked."""
-    among_failures = []  # for each parameter, the trials that worked and lie among the failures
-    for name in {name for run in failed for name in run.config}:
-        values: list[Any] = [run.config.get(name) for run in failed]
-        theirs: dict[int, Any] = {run.id: run.config.get(name) for run in worked}
-        if all(type(value) in (int, float) for value in [*values, *theirs.values()]):
-            low, high = min(values), max(values)
-            among_failures.append({run for run, value in theirs.items() if low <= value <= high})
-        else:
-            seen = set(map(repr, values))
-            among_failures.append({run for run, value in theirs.items() if repr(value) in seen})
-    return any(a.isdisjoint(b) for a, b in combinations_with_replacement(among_failures, 2))

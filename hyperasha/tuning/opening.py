@@ -18,7 +18,7 @@ from hyperasha.storage.fingerprints import changed
 from hyperasha.tuning.recorder import Recorder
 from hyperasha.tuning.reserve import check_affordable
 from hyperasha.tuning.retraining import entrants, runs_to_add
-from hyperasha.tuning.retries import has_scores, retry_retraining, retry_trials
+from hyperasha.tuning.retries import awaits_mend, has_scores, retry_retraining, retry_trials
 
 SHORTLIST = 5  # the trials that `Result.shortlist` gives by default
 
@@ -46,7 +46,9 @@ def begin_search(
         recorder.record(redefined)
     retry_retraining(recorder)
     retry_trials(recorder, limits, code_changed=bool(changes))
-    if not state.ladders or (state.first_report and not any(trial.values for trial in state.trials)):
+    if not state.ladders or (
+        state.ladders_settled and not any(trial.values for trial in ranking.trained(state, state.trials))
+    ):
         recorder.record(events.LaddersSet(schedule.ladders(state.definition.max_resource)))
     if state.trials and not state.retraining and limits.retrain not in (None, state.ledger.limits.retrain):
         recorder.record(events.Reopened())  # so that the race is sized by what is left of the budget
@@ -85,8 +87,7 @@ def _check_same_search(state: SearchState, definition: dict[str, Any], code: eve
             f"directory {folder} holds a different search: {'; '.join(differences)}. "
             "Use the earlier settings to resume it, or another directory."
         )
-    # After a `UsageError` a change is expected, and what the mistake spoilt is run again.
-    if changes and not state.misuse and has_scores(state):
+    if changes and has_scores(state) and not awaits_mend(state):
         raise ValueError(
             f"the scores in {folder} were made by other code: {'; '.join(changes)}. Use another directory, or pass "
             "allow_changes=True (--allow-changes on the command line) if old and new scores still compare."

@@ -91,8 +91,7 @@ class Reserve:
         """
         ledger, timeout, retrain = self._ledger, self._ledger.limits.timeout or math.inf, self._ledger.limits.retrain
         now += backlog / self._max_resource * self._training_seconds([]) / ledger.workers
-        # However slow the trials are, the search gets a part of the time.
-        if now < timeout / (3 if retrain else 2) and not self._state.retraining:
+        if now < self._searches_until():
             return False
         needed = LAST_TRIAL * self._training_seconds([self._leader.run, *waiting, *ledger.on_worker.values()])
         if retrain:
@@ -103,6 +102,19 @@ class Reserve:
             retrained = earlier.all_runs() if earlier else []
             needed += trainings * self._training_seconds([self._leader.run, *retrained])
         return now + needed > timeout
+
+    def _searches_until(self) -> float:
+        """However slow the trials are, the search gets a part of the time, and the race makes do with the rest."""
+        ledger, retraining = self._ledger, self._state.retraining
+        timeout, retrain = ledger.limits.timeout or math.inf, ledger.limits.retrain
+        if retraining:  # it must not give way to one that is cut shorter, or that has no time for its test seeds
+            tests = math.ceil(retraining.test_seeds / ledger.workers)
+            needed = (LAST_TRIAL + tests) * self._training_seconds([self._leader.run, *retraining.all_runs()])
+            return timeout - needed if retraining.race.runs and not any(retraining.runs.values()) else 0
+        earlier = self._state.earlier_retraining
+        if earlier and any(earlier.runs.values()):
+            return 0
+        return ledger.time_at_reopening + (timeout - ledger.time_at_reopening) / (3 if retrain else 2)
 
     def finishes_in_time(self, run: Run, now: float) -> bool:
         """Whether a trial can be trained to the end before the timeout, as far as its pace is known."""

@@ -64,8 +64,8 @@ class RetrainingPhase:
         ):
             race = self._reserve.final_race(limits.retrain)
             trials, fresh = ranking.shortlist(state, race.top), False
-        elif before != limits.retrain or limits.raised(retraining.limits):
-            race, trials, fresh = retraining.race, retraining.entrants, False  # the limits may have cut it short
+        elif before != limits.retrain or (limits.raised(retraining.limits) and retraining.is_finished):
+            race, trials, fresh = retraining.race, retraining.entrants, False  # the limits may have cut the race short
         else:
             return None
         objective = state.code.get(OBJECTIVE, {})

@@ -4,6 +4,7 @@ import math
 
 from brackets.trials import COMPLETED, HALTING, last_judgment
 from hyperasha.records import FailureKind, Limits, Phase
+from hyperasha.state.ranking import has_trained_in_full, trained
 from hyperasha.state.runs import Run
 from hyperasha.state.search_state import SearchState
 from hyperasha.storage.events import Excused, Retried
@@ -12,7 +13,16 @@ from hyperasha.tuning.recorder import Recorder
 
 def has_scores(state: SearchState) -> bool:
     """Whether any trial has reported and not failed."""
-    return any(trial.resource and not trial.failure for trial in state.trials)
+    return any(trial.resource and not trial.failure for trial in trained(state, state.trials))
+
+
+def awaits_mend(state: SearchState) -> bool:
+    """Whether the latest call told the user to mend the objective, so that a change needs no `allow_changes`."""
+    if state.misuse:  # what the mistake spoilt is run again
+        return state.runs[state.misuse.run].phase is Phase.SEARCH
+    # Either the fault is in the loading alone, or no score of the old code can be the winner's.
+    in_loading = all(run.start == run.resource > 0 for run in state.runs_among(state.excused))
+    return bool(state.excused) and (in_loading or not has_trained_in_full(state))
 
 
 def retry_retraining(recorder: Recorder) -> None:
@@ -27,7 +37,7 @@ def retry_trials(recorder: Recorder, limits: Limits, code_changed: bool) -> None
     state = recorder.state
     failed = [trial for trial in state.trials if trial.failure]
     # No report counts if the mistake may have been in all of them, or if new code has no old score to compare with.
-    void = bool(_spoilt(state)) and not state.statuses[COMPLETED] and not state.retraining
+    void = bool(_spoilt(state)) and not has_trained_in_full(state) and not state.retraining
     void |= not has_scores(state) and (code_changed or len(failed) == len(state.trials))
     mendable = [
         t for t in failed if void or (code_changed and t.failure and t.failure.kind != FailureKind.INVALID_CONFIG)
@@ -60,10 +70,11 @@ def _affordable(state: SearchState, trials: list[Run], limits: Limits, void: boo
     if limits.budget:
         room = limits.budget - (0 if void else state.ledger.used) - _retraining_runs_owed(state, limits) * max_resource
     chosen: list[Run] = []
+    has_winner = bool(trials) and has_trained_in_full(state)
     for trial in sorted(trials, key=lambda trial: -trial.resource):
         start = 0 if void else trial.resource
         cost = next((rung for rung in state.ladders[trial.bracket].rungs if rung > start), start) - start
-        if not chosen and not state.statuses[COMPLETED]:  # the search still needs a winner, whatever it costs
+        if not chosen and not has_winner:  # the search still needs a winner, whatever it costs
             room, cost = max(room - (max_resource - start), 0), 0
         if cost <= room:
             room -= cost

@@ -7,13 +7,15 @@ from brackets import Judgment, Schedule, Verdict
 from brackets.endgame import Budget
 from brackets.ladder import REACH, reached
 from brackets.manager import make_manager
-from brackets.trials import COMPLETED, PAUSED, RUNNING, STOPPED, NewTrial, Resume, Ruling, Scored, rejudged
+from brackets.trials import COMPLETED, PAUSED, RUNNING, STOPPED, NewTrial, Resume, Ruling, Scored, Step, rejudged
 from hyperasha.records import Observation, Phase
 from hyperasha.samplers.source import ConfigSource
 from hyperasha.space import Config
+from hyperasha.state.ranking import ranked
 from hyperasha.state.runs import Run
 from hyperasha.state.search_state import SearchState
-from hyperasha.storage.events import Decided, Event, LaddersSet, Outcome, Reopened, Resumed, TrialStarted
+from hyperasha.storage.events import Decided, Event, LaddersSet, Outcome, Reopened, Resumed, Retried, TrialStarted
+from hyperasha.tuning.failure_limit import RECENT_TRIALS, FailureLimit
 from hyperasha.tuning.reserve import Reserve
 from hyperasha.tuning.seeds import Seeds
 
@@ -28,7 +30,15 @@ _UNLIMITED = {new_trials: Budget(new_trials=new_trials) for new_trials in (False
 class SearchPhase:
     """A `TuningPhase` that runs trials through the brackets."""
 
-    def __init__(self, state: SearchState, reserve: Reserve, schedule: Schedule, source: ConfigSource) -> None:
+    def __init__(
+        self,
+        state: SearchState,
+        reserve: Reserve,
+        failure_limit: FailureLimit,
+        schedule: Schedule,
+        source: ConfigSource,
+    ) -> None:
+        self._failure_limit = failure_limit
         self._state, self._reserve, self._schedule, self._source = state, reserve, schedule, source
         self._seeds = Seeds(state.definition.seed)
         self._max_resource = state.definition.max_resource
@@ -41,6 +51,8 @@ class SearchPhase:
             source.view.add(trial.id, trial.config)
         source.skip_tried(state.codec)
         source.view.observations = [] if schedule.promotion == "sync" else state.observations
+        # Excused trials that the budget had no sure room for when this call began take the place of new ones.
+        self._excused = {run.id: run for run in state.runs_among(sorted(state.excused)) if not run.resource}
         self._shown_round = -1  # the latest synchronous round at whose start the sampler caught up
         self.follow_ladders()
 
@@ -56,9 +68,12 @@ class SearchPhase:
         if retraining and (closing or state.ledger.on_worker):  # there is no time to search and to retrain again
             return None
         event: Event
-        match step := self.manager.next_step(self._budget(now, closing)):
+        budget, failed = self._budget(now, closing), self._failure_limit.in_need_of_control()
+        match step := (self._control(failed, budget) if failed else None) or self.manager.next_step(budget):
             case None:
                 return None
+            case NewTrial() if self._excused:
+                event = Retried([next(iter(self._excused))], afresh=False)
             case NewTrial():
                 if not self._propose(step):
                     return self.next_event(now)
@@ -68,6 +83,19 @@ class SearchPhase:
             case _:
                 return Decided(list(map(self._outcome, step)), now)
         return Reopened() if retraining else event
+
+    def _control(self, failed: list[Run], budget: Budget) -> Step | None:
+        """Send on the trial that is least like these failed ones, among the worse half of those that were halted."""
+        state, space = self._state, self._source.view.space
+        halted = ranked(
+            state, (t for t in state.trials[-RECENT_TRIALS:] if t.status in (PAUSED, STOPPED) and t.judgments)
+        )
+        candidates = halted[len(halted) // 2 :]
+        places = {t.id: [0.5 if x is None else x for x in space.locate(t.config)] for t in (*failed, *candidates)}
+        control = max(
+            candidates, key=lambda t: min(math.dist(places[t.id], places[f.id]) for f in failed), default=None
+        )
+        return self.manager.control(control, budget) if control else None
 
     def _is_closing(self, now: float) -> bool:
         state = self._state
@@ -162,6 +190,15 @@ class SearchPhase:
         start = report.resource if status is PAUSED and report.resumable else 0
         return Outcome(run.id, status, report.score, report.key, tuple(ruling.judgments), start)
 
+    def resource_of_return(self, run: Run, key: float) -> float:
+        """What a trial has used that returned a number and never reported.
+
+        Among trials that report, a number worse than any at a rung is a penalty, and must not cost a full training.
+        """
+        standings = self.manager.standings
+        worst = max((rung.worst for rung in standings.top_down if rung.entries), default=math.inf)
+        return standings.paths[run.bracket][0].level if key > worst else self._max_resource
+
     def complete(self, run: Run, result: Scored) -> Outcome:
         if reached(run.resource, self._max_resource):
             judgments = self.manager.standings.climb(run, result, lambda rung, passed: Verdict.EXEMPT)
@@ -175,6 +212,7 @@ class SearchPhase:
         judgments, view = self._state.judgments, self._source.view
         self.manager.follow(runs, judgments[self._followed :])
         self._followed = len(judgments)
+        self._excused.pop(runs[0].id, None)
         if runs[0].id not in view.configs:
             view.add(runs[0].id, runs[0].config)
             self._proposal = None

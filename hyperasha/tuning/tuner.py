@@ -40,6 +40,7 @@ from hyperasha.tuning.retraining import RetrainingPhase
 from hyperasha.tuning.search import SearchPhase
 
 KEPT_LEADERS = 10
+NOTABLE_DELAY = 0.05  # seconds
 TICKS = 1e4  # per second. Times are rounded to keep the journal short; `round` would add a third to a report's cost.
 
 _CONTINUE = Decision.CONTINUE
@@ -72,6 +73,7 @@ class Tuner:
     """
 
     _reserve: Reserve
+    _failure_limit: FailureLimit
     _search: SearchPhase | None = None  # a tuner that only retrains has none
 
     def __init__(
@@ -118,7 +120,8 @@ class Tuner:
         with collector_paused(), Recorder(SearchState(codec, score, folder)) as recorder:
             opening.begin_search(recorder, settings, code, schedule, limits, allow_changes)
             self._attach(recorder, clock)
-            self._search = SearchPhase(self._state, self._reserve, schedule, source(self._state.definition.seed))
+            stream = source(self._state.definition.seed)
+            self._search = SearchPhase(self._state, self._reserve, self._failure_limit, schedule, stream)
             self._phases[Phase.SEARCH] = self._search
         self.pauses = schedule.promotion != "stop"
 
@@ -242,7 +245,7 @@ class Tuner:
         if (type(value) is not float or value - value) and not is_finite(value := plain(value)):
             return self._tell_not_finite(run, resource, value)
         if not self._state.ladders_settled and resource:
-            self._set_ladders(resource, resumable, settled=True)
+            self._set_ladders(resource, resumable)
         now, phase = self._now(), self._phases[run.phase]
         event = Reported(run.id, resource, value, ((now - run.clock) * TICKS + 0.5) // 1 / TICKS, now, metrics)
         if not (phase.is_due(run, resource) and resource and _judge):
@@ -269,7 +272,7 @@ class Tuner:
         """
         if (run := self._live(job)) is None:
             return
-        value = returned_score(value, run.values)
+        value = returned_score(value, run.values, run.resource)
         if not run.resource:
             self._done_without_report(run, value)
             return
@@ -288,8 +291,9 @@ class Tuner:
             self._fail(run, Failure(FailureKind.NON_FINITE, f"returned {value!r:.80}"), end)
         else:
             score, now = self._score(run, run.curve_with(end, value)), self.elapsed
-            if not self._state.first_report:  # it may be a penalty, so a real report will still fix the rungs
-                self._set_ladders(end, resumable=False, settled=False)
+            self._set_ladders(end, resumable=False)
+            if self._search and run.phase is Phase.SEARCH:
+                end = self._search.resource_of_return(run, ranking.key_of(self._state, score))
             outcome = self._completion(run, end, score)
             self._record(Reported(run.id, end, value, round(now - run.clock, 4), now, outcome=outcome))
 
@@ -316,6 +320,11 @@ class Tuner:
         if run := self._live(job):
             self._record(events.Interrupted(run.id, False, self.elapsed))
 
+    def note_delay(self, job: Job) -> None:
+        """Say that a job begins only now, as on a worker that had to start first. The wait is not its training time."""
+        if (run := self._live(job)) and (now := self.elapsed) > run.clock + NOTABLE_DELAY:
+            self._record(events.Delayed(run.id, now))
+
     def note_misuse(self, job: Job, spoilt: bool) -> None:
         """Say that a job's objective broke the trial's contract. With `spoilt`, its reports can't be trusted."""
         self._record(events.Misused(job.trial, spoilt))
@@ -330,9 +339,11 @@ class Tuner:
             raise TypeError(f"job must be a Job from this tuner's ask(), got {job!r}")
         return None
 
-    def _set_ladders(self, first_report: float, resumable: bool, settled: bool) -> None:
-        if self._search and not self._state.retraining:
-            self._record(self._search.ladders_for(first_report, bool(resumable), settled))
+    def _set_ladders(self, resource: float, resumable: bool) -> None:
+        """The first report fixes the rungs. One at `max_resource` may be a penalty, so it does only until another."""
+        state, settles = self._state, not reached(resource, self.max_resource)
+        if self._search and not state.retraining and not state.ladders_settled and (settles or not state.first_report):
+            self._record(self._search.ladders_for(resource, bool(resumable), settles))
             self._search.follow_ladders()
 
     def _score(self, run: Run, curve: Curve) -> float:

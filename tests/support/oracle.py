@@ -197,7 +197,7 @@ class _Replay:
             for level, lower in self.unopposed[j.trial].items():
                 if not lower.thin:
                     return f"without being judged again at {level:.12g}, which had filled"
-        if j.verdict in (Verdict.EXEMPT, Verdict.WILDCARD):
+        if j.verdict in (Verdict.EXEMPT, Verdict.WILDCARD, Verdict.CONTROL):
             return None
         if before is Verdict.STOPPED:
             return "after it had been stopped"

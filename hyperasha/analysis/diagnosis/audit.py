@@ -17,6 +17,7 @@ from hyperasha.analysis.text import counted
 from hyperasha.records import Phase, completed_scores
 
 MOST_LISTED = 20  # violations in the evidence
+_AFTER_A_STOP = (Verdict.STOPPED, Verdict.WILDCARD, Verdict.CONTROL)
 
 
 def findings(facts: Facts) -> Iterator[Finding]:
@@ -51,14 +52,14 @@ def findings(facts: Facts) -> Iterator[Finding]:
 
 
 def _verdicts(facts: Facts) -> Iterator[str]:
-    """A rung takes one score from a trial, only a wildcard undoes a stop, and a paused trial waits for promotion."""
+    """A rung takes one score from a trial, no rule undoes a stop, and a paused trial waits for promotion."""
     latest: dict[tuple[int, float], Judgment] = {}
     for judgment in facts.result.judgments:
         trial, rung = key = judgment.trial, judgment.rung
         if earlier := latest.get(key):
             if earlier.score != judgment.score:
                 yield f"trial {trial} has two scores at rung {rung:.12g}"
-            if earlier.verdict is Verdict.STOPPED and judgment.verdict not in (Verdict.STOPPED, Verdict.WILDCARD):
+            if earlier.verdict is Verdict.STOPPED and judgment.verdict not in _AFTER_A_STOP:
                 yield f"trial {trial} was {judgment.verdict} at rung {rung:.12g} after it had been stopped there"
         latest[key] = judgment
     for record in facts.trials:

@@ -1,9 +1,12 @@
 """Digests of files, and which files are the user's own."""
 
 import ast
+import functools
 import hashlib
 import importlib.util
 import os
+import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,7 +22,17 @@ _SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".sbatch", ".slurm")
 
 def is_own(filename: str) -> bool:
     """Whether a file belongs to the user, and not to Python, an installed library or hyperasha."""
-    return not (filename.startswith(_NOT_OWN) or "site-packages" in filename or "dist-packages" in filename)
+    if filename.startswith(_NOT_OWN) or "site-packages" in filename or "dist-packages" in filename:
+        return False
+    return not any(filename.startswith(_installed_in(folder)) for folder in sys.path if isinstance(folder, str))
+
+
+@functools.cache
+def _installed_in(folder: str) -> tuple[str, ...]:
+    """The packages and modules that an installer put into a folder on the path, as `pip install --target` does."""
+    records = Path(folder).glob("*.dist-info/RECORD") if "site-packages" not in folder else ()
+    lines = (line for record in records for line in record.read_text(errors="replace").splitlines())
+    return tuple({os.path.join(folder, re.split(r"(?<=/)|,", line)[0]) for line in lines if line})
 
 
 def file_parts(path: Path, root: Path | None = None) -> Iterator[tuple[str, str]]:

@@ -46,6 +46,48 @@ def test_the_code_after_the_loop_runs_in_completed_trials_and_can_reject_them(se
     assert len(notes(tmp_path / "exported")) == 4
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_small_budget_ends_with_an_accepted_winner_though_all_leaders_are_rejected_after_their_loop(search, seed):
+    def objective(trial):
+        sound(trial)
+        if trial.config["x"] < 0.35:
+            raise ha.InvalidConfig("too wide")
+
+    best = search(objective, n_trials=None, budget=10 * 9, sampler="model", seed=seed).best
+    assert best.status == "completed" and best.config["x"] >= 0.35
+
+
+@pytest.mark.parametrize("history", [[1 / epoch for epoch in range(1, 10)], [7.0] * 9], ids=["validation", "training"])
+def test_a_returned_history_is_no_score(search, history):
+    def objective(trial):
+        for epoch in 3, 6, 9:
+            trial.report(epoch, 1 / epoch)
+        return history
+
+    assert search(objective, n_trials=1).best.score == 1 / 9
+
+
+def test_a_mistake_in_a_retraining_does_not_let_an_edited_search_pass(search):
+    with pytest.raises(ha.UsageError):
+        search(sound).retrain(lambda trial: (1, 2), pool=ha.InlinePool(), progress=False)
+    with pytest.raises(ValueError, match="made by other code"):
+        search(lambda trial: 0.0, n_trials=20)
+
+
+def test_a_bug_in_loading_can_be_mended_by_an_edit_and_the_leaders_go_on_from_their_checkpoints(search, tmp_path):
+    def broken(trial):
+        assert not trial.checkpoint or (trial.checkpoint / "typo").exists()
+        sound(trial)
+
+    with pytest.raises(ha.SearchFailed, match="on resuming"):
+        search(broken, n_trials=40)
+    failed = [trial.id for trial in ha.load(tmp_path / "run").trials if trial.failure]
+    kept = [ha.load(tmp_path / "run").trials[trial].checkpoint for trial in failed]
+    result = search(sound, n_trials=40)
+    assert len(failed) == 4 and all(kept) and not result.failures
+    assert result.used == sum(trial.resource for trial in result.trials)
+
+
 @pytest.mark.parametrize("ending", ["endless", "sys.exit", "past it"])
 def test_other_ways_to_end_a_full_training_complete_it(search, ending):
     def objective(trial):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from hyperasha.storage.fingerprints import changed, file_fingerprint, fingerprint
+from hyperasha.storage.fingerprints.files import is_own
 from hyperasha.storage.fingerprints.syntax import digest
 
 HEADER = """
@@ -276,3 +277,11 @@ def test_a_script_covers_the_modules_that_it_imports(tmp_path):
     for name in ("nets/b.py", "c.py"):
         (tmp_path / name).write_text("import train\nx = 1")
     assert changed(before, file_fingerprint(tmp_path / "train.py")) == ["b.py"]
+
+
+def test_a_library_that_was_installed_into_a_folder_on_the_path_is_not_the_users_code(tmp_path, monkeypatch):
+    (tmp_path / "lib-1.0.dist-info").mkdir()
+    (tmp_path / "lib-1.0.dist-info" / "RECORD").write_text("lib/core.py,sha256=x,1\nsingle.py,sha256=x,1\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    names = ["lib/core.py", "single.py", "library_of_mine.py", "train.py"]
+    assert [is_own(str(tmp_path / name)) for name in names] == [False, False, True, True]

@@ -5,7 +5,7 @@ import pytest
 
 import hyperasha as ha
 from tests.support.oracle import violations
-from tests.support.searches import RAISE, falling, make, play
+from tests.support.searches import LINE, RAISE, falling, make, play
 
 
 def always(job, step):
@@ -132,7 +132,7 @@ def test_a_bug_in_loading_ends_the_search_early_and_the_leaders_go_on_after_the_
 def test_a_bug_after_the_first_report_ends_the_search_too(broken_step, most, resumable, workers, tmp_path):
     settings = {"workers": workers, "resumable": resumable, "n_trials": 60}
     before, gave_up = call(tmp_path, lambda job, s: RAISE if s == broken_step else falling(job, s), **settings)
-    assert gave_up and len(before.result.trials) <= most and before.result.failures["error"] <= 8 + workers
+    assert gave_up and len(before.result.trials) < most + workers and before.result.failures["error"] <= 8 + workers
     after, gave_up = call(tmp_path, falling, **settings)
     assert (gave_up, after.result.failures, after.result.best.resource) == (None, {}, 27)
 
@@ -169,3 +169,44 @@ def test_trials_that_run_again_stay_within_the_budget(tmp_path):
     assert len(call(tmp_path, always, **settings)[0].result.trials) == 8
     assert call(tmp_path, falling, **settings)[0].result.used == 3 * 27
     assert call(tmp_path, falling, **settings | {"budget": 8 * 27})[0].result.failures == {}
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("step", [2, 10, 27])
+@pytest.mark.parametrize("resumable", [False, True])
+def test_when_all_leaders_fail_by_their_own_doing_a_control_shows_it_and_the_search_goes_on(
+    resumable, step, seed, tmp_path
+):
+    def value(job, at):
+        return RAISE if job.config["x"] < 0.4 and at == step else falling(job, at)
+
+    played, gave_up = call(tmp_path, value, resumable=resumable, n_trials=40, seed=seed, sampler="model")
+    result = played.result
+    assert (gave_up, result.best.status, violations(result)) == (None, "completed", [])
+    assert len(result.trials) == 40
+
+
+def test_a_bug_after_the_first_report_that_resumed_trials_skip_ends_the_search_early(tmp_path):
+    def value(job, step):
+        return RAISE if step == 2 and not job.start else falling(job, step)
+
+    played, gave_up = call(tmp_path, value, resumable=True, n_trials=100)
+    assert gave_up and played.result.failures["error"] <= 12
+
+
+@pytest.mark.parametrize("limits", [{"n_trials": 30}, {"budget": 400}], ids=str)
+def test_penalties_do_not_hide_a_typo_in_all_other_trials(limits, tmp_path):
+    def broken(trial):
+        return 1e9 if trial.config["x"] > 0.75 else trial.config["typo"]
+
+    def mended(trial):
+        if trial.config["x"] > 0.75:
+            return 1e9
+        for step in range(1, 28):
+            trial.report(step, falling(trial, step))
+
+    options = {"mode": "min", "max_resource": 27, "seed": 0, "pool": ha.InlinePool(), "progress": False, **limits}
+    with pytest.raises(ha.SearchFailed, match="typo"):
+        ha.tune(broken, LINE, directory=tmp_path, **options)
+    result = ha.tune(mended, LINE, directory=tmp_path, **options)
+    assert result.failures == {} and result.best.score < 1

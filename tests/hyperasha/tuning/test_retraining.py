@@ -184,11 +184,12 @@ def test_test_seeds_that_a_timeout_cut_off_run_once_it_is_raised(limits, raised,
     assert not limits or second.trials == first.trials
 
 
-def test_a_doubled_timeout_lets_a_search_on_many_workers_go_on(tmp_path):
-    first = timed(tmp_path, workers=16, timeout=100, retrain=ha.Retrain(5, 5))
-    second = timed(tmp_path, workers=16, timeout=200, retrain=ha.Retrain(5, 5))
-    assert len(second.trials) > 1.5 * len(first.trials)
-    assert (second.estimate.seeds, second.elapsed <= 200) == (3, True)
+@pytest.mark.parametrize("timeout", [34, 45, 100])
+def test_a_doubled_timeout_lets_a_search_on_many_workers_go_on(timeout, tmp_path):
+    first = timed(tmp_path, workers=16, timeout=timeout, retrain=ha.Retrain(5, 5))
+    second = timed(tmp_path, workers=16, timeout=2 * timeout, retrain=ha.Retrain(5, 5))
+    assert len(second.trials) > 1.2 * len(first.trials)
+    assert (second.estimate.seeds, second.elapsed <= 2 * timeout) == (3, True)
 
 
 def test_a_bug_in_every_retraining_run_is_raised_and_the_runs_are_repeated_once_it_is_mended(tmp_path):

@@ -126,6 +126,20 @@ def test_a_penalty_returned_before_any_report_does_not_fix_the_rungs(promotion, 
     assert len(result.trials) > 25 and result.best.score < 1 and not violations(result)
 
 
+def test_a_penalty_reported_at_max_resource_does_not_fix_the_rungs_either():
+    tuner = make(n_trials=20)
+    tuner.tell(tuner.ask(), 27, 1e9)
+    assert play(tuner).result.ladders[0].rungs == (1, 3, 9, 27)
+
+
+@pytest.mark.parametrize(("returned", "cost"), [(1e9, 1), (0.1, 27)])
+def test_among_trials_that_report_only_a_number_that_is_no_penalty_costs_a_full_training(returned, cost):
+    tuner = make(schedule=ONE_BRACKET)
+    tuner.tell(tuner.ask(), 1, 0.5)
+    tuner.done(tuner.ask(), returned)
+    assert (tuner.result().trials[1].status, tuner.result().used) == ("completed", 1 + cost)
+
+
 def test_a_penalty_is_no_winner_so_a_real_trial_is_still_trained_in_full():
     tuner = make(budget=2.2 * 27, schedule=ONE_BRACKET)
     tuner.done(tuner.ask(), 1e9)
@@ -396,3 +410,13 @@ def test_an_unopposed_trial_is_scored_at_its_rungs_and_not_at_every_report():
     for step in range(1, 91):
         tuner.tell(job, step, 1 / step)
     assert lengths == [10, 30, 90]
+
+
+def test_the_wait_for_a_worker_to_start_is_no_training_time(tmp_path):
+    clock = ha.VirtualClock()
+    with make(clock=clock, directory=tmp_path) as tuner:
+        job, clock.now = tuner.ask(), 3
+        tuner.note_delay(job)
+        clock.now = 4
+        tuner.tell(job, 27, 1.0)
+    assert (ha.load(tmp_path).best.spans, list(ha.load(tmp_path).best.durations)) == (((3, 4),), [1])
