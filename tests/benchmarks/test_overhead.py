@@ -8,5 +8,5 @@ def test_the_meters_of_both_workers_count_every_step_of_the_budget(tmp_path):
 
 
 def test_a_cost_is_given_for_each_size():
-    costs = dict(overhead.decision_costs(overhead.hyperasha_trials(), [50, 100]))
+    costs = {size: cost for size, cost, _ in overhead.decision_costs(overhead.hyperasha_trials(), [50, 100])}
     assert list(costs) == [50, 100] and min(costs.values()) > 0
