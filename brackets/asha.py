@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from brackets.allocation import Allocator
 from brackets.endgame import Budget, Endgame
@@ -9,7 +10,7 @@ from brackets.ladder import Ladder, reached
 from brackets.promotion import is_promotable, pause_rule, stop_rule
 from brackets.rung import Rung
 from brackets.schedule import Schedule
-from brackets.standings import Standings
+from brackets.standings import Rule, Standings
 from brackets.trials import (
     COMPLETED,
     HALTING,
@@ -37,7 +38,7 @@ class AshaManager:
     """A `Manager` that judges each report as it comes, so that no worker ever waits for another."""
 
     def __init__(self, schedule: Schedule, ladders: Sequence[Ladder], first_report: float) -> None:
-        self.standings = Standings(ladders, schedule.ties)
+        self.standings = Standings(ladders, schedule)
         self.allocator = Allocator(schedule, self.standings)
         self._endgame = Endgame(self.standings)
         self._schedule = schedule
@@ -113,36 +114,33 @@ class AshaManager:
         return self._climb(trial, report, judgments, budget)
 
     def _climb(self, trial: Trial, report: Scored, judgments: list[Judgment], budget: Budget) -> Ruling:
-        pausing, endgame = report.resumable and self._schedule.promotion == "auto", self._endgame
-
-        def rule(rung: Rung, rungs_passed: int) -> Verdict:
-            if trial.id in self.standings.controls or (judgments and judgments[0].verdict is Verdict.CONTROL):
-                return Verdict.CONTROL
-            verdict = pause_rule(rung, report.key) if pausing else stop_rule(rung, report.key, self._min_size(rung))
-            if budget.limit == math.inf and not budget.finishes_in_time:
-                return verdict
-            if verdict is Verdict.STOPPED:
-                verdict = self._stop_unless_last(trial, report, budget)
-            if verdict not in PASSING:
-                return verdict
-            affordable = endgame.affords(
-                trial.id, report.resource, self.standings.target(trial.bracket, rungs_passed), budget
-            )
-            return verdict if affordable and endgame.has_time(trial.id, budget) else Verdict.UNAFFORDABLE
-
+        pausing = report.resumable and self._schedule.promotion == "auto"
+        rule: Rule = pause_rule if pausing else stop_rule
+        if trial.id in self.standings.controls or (judgments and judgments[0].verdict is Verdict.CONTROL):
+            rule = _control_rule
+        elif budget.limit < math.inf or budget.finishes_in_time:
+            rule = partial(self._within_budget, rule, trial, budget)
         judgments += self.standings.climb(trial, report, rule)
         status = _STATUS_AFTER.get(judgments[-1].verdict, RUNNING) if judgments else RUNNING
         return Ruling(trial.id, PAUSED if pausing and status is STOPPED else status, judgments)
+
+    def _within_budget(self, rule: Rule, trial: Trial, budget: Budget, rung: Rung, report: Scored) -> Verdict:
+        """A rule's verdict, unless the end of the budget or of the time overrules it."""
+        verdict = rule(rung, report)
+        if verdict is Verdict.STOPPED:
+            verdict = self._stop_unless_last(trial, report, budget)
+        if verdict not in PASSING:
+            return verdict
+        target = self.standings.target(trial.bracket, self.standings.paths[trial.bracket].index(rung) + 1)
+        affordable = self._endgame.affords(trial.id, report.resource, target, budget)
+        return verdict if affordable and self._endgame.has_time(trial.id, budget) else Verdict.UNAFFORDABLE
 
     def _stop_unless_last(self, trial: Trial, report: Scored, budget: Budget) -> Verdict:
         return Verdict.WILDCARD if self._endgame.is_last_hope(trial.id, report.resource, budget) else Verdict.STOPPED
 
     def _filled_since(self, trial: int) -> list[Rung]:
         """The rungs that a trial passed unopposed, and that now have enough rivals to judge it."""
-        return [rung for rung in self.standings.unopposed[trial] if len(rung.entries) >= self._min_size(rung)]
-
-    def _min_size(self, rung: Rung) -> int:
-        return self._schedule.min_rung_size or math.ceil(rung.eta)
+        return [rung for rung in self.standings.unopposed[trial] if len(rung.entries) >= rung.min_size]
 
     # The rest of the protocol
 
@@ -155,3 +153,7 @@ class AshaManager:
     def furthest_from_promotion(self, keep: int) -> list[int]:
         places = sorted((place, trial) for rung in self.standings.top_down for place, trial in enumerate(rung.line()))
         return [trial for _, trial in places[keep:]]
+
+
+def _control_rule(rung: Rung, report: Scored) -> Verdict:
+    return Verdict.CONTROL

@@ -14,10 +14,11 @@ Entry = tuple[float, int, int]
 class Rung:
     """The keys taken at one resource, split into the best `max(1, floor(n / eta))` and the rest."""
 
-    def __init__(self, level: float, eta: float, ties: str) -> None:
+    def __init__(self, level: float, eta: float, ties: str, min_size: int | None = None) -> None:
         self.level = level
         self.due = level * REACH  # the resource from which a report has reached it
         self.eta = eta
+        self.min_size = min_size or math.ceil(eta)  # the keys that it needs before it stops a trial
         self.entries: dict[int, Entry] = {}
         self.worst = -math.inf  # the highest key
         self._ties = ties

@@ -102,7 +102,7 @@ class TailMean(Score):
     def of(self, curve: Curve, sign: int) -> float:
         if len(curve.values) < 3:  # no step can go against the trend yet
             return curve.values[-1]
-        values = curve.values[_window(curve, len(curve.values))]
+        values = curve.values if curve.resources[0] else curve.values[1:]
         recent, last = values[-max(4, len(values) // 2 + 1) :], values[-1]
         rising = last >= recent[0]
         setbacks = math.hypot(*[b - a for a, b in pairwise(recent) if (b < a) == rising])

@@ -4,7 +4,10 @@ from collections.abc import Callable, Container, Sequence
 
 from brackets.ladder import Ladder
 from brackets.rung import Rung
+from brackets.schedule import Schedule
 from brackets.trials import COMPLETED, HALTING, PAUSED, RUNNING, Judgment, Scored, Trial, Verdict
+
+Rule = Callable[[Rung, Scored], Verdict]
 
 
 class Standings:
@@ -14,14 +17,14 @@ class Standings:
     recorded at all of them, but are exempt from those below their grace period.
     """
 
-    def __init__(self, ladders: Sequence[Ladder], ties: str) -> None:
+    def __init__(self, ladders: Sequence[Ladder], schedule: Schedule) -> None:
         self.ladders = ladders
         self.max_resource = ladders[0].rungs[-1]
         tables: dict[tuple[int, float], Rung] = {}
         for ladder in ladders:
             for level in ladder.rungs:
                 if (ladder.group, level) not in tables:
-                    tables[ladder.group, level] = Rung(level, ladder.eta, ties)
+                    tables[ladder.group, level] = Rung(level, ladder.eta, schedule.ties, schedule.min_rung_size)
         ascending = sorted(tables.items(), key=lambda item: item[0][1])
         groups: dict[int, list[Rung]] = {}
         for (group, _), rung in ascending:
@@ -67,11 +70,8 @@ class Standings:
         """The best paused trial of each rung, highest rung first."""
         return [(rung, self.trials[first]) for rung in self.top_down if (first := rung.first_in_line()) is not None]
 
-    def climb(self, trial: Trial, report: Scored, rule: Callable[[Rung, int], Verdict]) -> list[Judgment]:
-        """Judge a report at each new rung that it reaches, until one halts it.
-
-        `rule` takes a rung and the number of rungs that the trial has passed if it passes this one.
-        """
+    def climb(self, trial: Trial, report: Scored, rule: Rule) -> list[Judgment]:
+        """Judge a report at each new rung that it reaches, until one halts it."""
         path, resource, judgments = self.paths[trial.bracket], report.resource, []
         exempt = len(path) if resource >= path[-1].due else self._exempt[trial.bracket]
         for place in range(len(trial.judgments), len(path)):
@@ -81,7 +81,7 @@ class Standings:
             if rung is path[-1]:
                 verdict = Verdict.COMPLETED
             else:
-                verdict = Verdict.EXEMPT if place < exempt else rule(rung, place + 1)
+                verdict = Verdict.EXEMPT if place < exempt else rule(rung, report)
             judgments.append(Judgment(trial.id, rung.level, resource, report.score, verdict, report.key))
             if verdict in HALTING:
                 break

@@ -45,7 +45,7 @@ class SyncManager:
     """A `Manager` that runs rounds, and promotes only at barriers, so that timing decides nothing."""
 
     def __init__(self, schedule: Schedule, ladders: Sequence[Ladder], first_report: float, resumable: bool) -> None:
-        self.standings = Standings(ladders, schedule.ties)
+        self.standings = Standings(ladders, schedule)
         self.allocator = Allocator(schedule, self.standings)
         self._endgame = Endgame(self.standings)
         self._schedule = schedule
@@ -134,7 +134,7 @@ class SyncManager:
         return Ruling(trial.id, status, judgments)
 
     def _climb(self, trial: Trial, report: Scored, alone: bool) -> list[Judgment]:
-        return self.standings.climb(trial, report, lambda rung, passed: Verdict.PROMOTED if alone else Verdict.PAUSED)
+        return self.standings.climb(trial, report, lambda rung, report: Verdict.PROMOTED if alone else Verdict.PAUSED)
 
     def _is_alone(self, trial: Trial) -> bool:
         """The last of a cohort has nobody to wait for, and trains to the end without a break."""

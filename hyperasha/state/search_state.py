@@ -15,6 +15,7 @@ from brackets.scores import BUILT_IN, Score, mean
 from brackets.trials import FAILED, RUNNING, TRANSITIONS
 from hyperasha.records import Limits, Observation, Phase
 from hyperasha.state.ledger import Ledger
+from hyperasha.state.observations import Observations
 from hyperasha.state.runs import Retraining, Run
 from hyperasha.storage import events
 from hyperasha.storage.codec import Codec
@@ -26,6 +27,7 @@ class SearchState:
     """The state of a search. `apply` raises for an event that does not fit it, so a bad line is named as it is read."""
 
     definition: events.Defined
+    observations: Observations
 
     def __init__(self, codec: Codec, score: Score | None = None, directory: Path | None = None) -> None:
         self.codec = codec
@@ -50,7 +52,6 @@ class SearchState:
         self.excused: set[int] = set()  # failed runs that are to run again
         self.misuse: events.Misused | None = None  # if that ended the latest call
         self.judgments: list[Judgment] = []
-        self.observations: list[Observation] = []
         self.retraining: Retraining | None = None
         self.earlier_retraining: Retraining | None = None  # set aside while the search goes on
         self.earlier_winner: int | None = None
@@ -71,6 +72,7 @@ class SearchState:
             raise ValueError("the search is defined already")
         positive("max_resource", event.max_resource)
         self._define(event)
+        self.observations = Observations(self.sign)
 
     def _redefined(self, event: events.Redefined) -> None:
         self._define(replace(self.definition, **asdict(event)))
@@ -89,7 +91,7 @@ class SearchState:
         self.shortlisted.update(event.leaders)
         self.crashed.clear()
         if self.excused:
-            self._forget_observations(self.excused, scores_too=False)
+            self.observations.forget(self.excused, scores_too=False)
         if not event.only_retrains or (self.misuse and self.runs[self.misuse.run].phase is not Phase.SEARCH):
             self.misuse = None
 
@@ -198,7 +200,7 @@ class SearchState:
             self.ledger.leave_worker(run)
             if status is FAILED:  # it keeps its `start`, in case the failure is excused
                 if run.phase is Phase.SEARCH:
-                    self.observations.append(Observation(run.id, run.resource, None))
+                    self.observations.unread.append(Observation(run.id, run.resource, None))
             else:
                 run.start = outcome.start
         return run
@@ -208,7 +210,7 @@ class SearchState:
             if judgment.trial != run.id or run.phase is not Phase.SEARCH:
                 raise ValueError(f"run {run.id} can't have a judgment of trial {judgment.trial}")
             if judgment.rung not in run.judgments:
-                self.observations.append(Observation(run.id, judgment.rung, self.sign * judgment.key))
+                self.observations.unread.append(judgment)
             run.judgments[judgment.rung] = judgment
             self.judgments.append(judgment)
 
@@ -250,16 +252,10 @@ class SearchState:
             run.resource = reported
             if event.afresh:
                 run.clear_reports()
-        self._forget_observations(ids, scores_too=event.afresh)
+        self.observations.forget(ids, scores_too=event.afresh)
         if event.afresh:
             self.judgments = [judgment for judgment in self.judgments if judgment.trial not in ids]
         return self.runs_among(event.runs)
-
-    def _forget_observations(self, trials: set[int], scores_too: bool) -> None:
-        kept = (
-            seen for seen in self.observations if seen.trial not in trials or not (scores_too or seen.score is None)
-        )
-        self.observations[:] = kept
 
     def _drop_from_retraining(self, run: Run) -> None:
         retraining = self._retraining()

@@ -201,7 +201,7 @@ class SearchPhase:
 
     def complete(self, run: Run, result: Scored) -> Outcome:
         if reached(run.resource, self._max_resource):
-            judgments = self.manager.standings.climb(run, result, lambda rung, passed: Verdict.EXEMPT)
+            judgments = self.manager.standings.climb(run, result, lambda rung, report: Verdict.EXEMPT)
         else:  # it ended early or never reported, and competes at the last rung alone
             judgments = [
                 Judgment(run.id, self._max_resource, result.resource, result.score, Verdict.COMPLETED, result.key)

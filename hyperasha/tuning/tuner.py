@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from math import floor
 from pathlib import Path
 from typing import Any, Self
 
@@ -201,7 +202,7 @@ class Tuner:
         return self._now()
 
     def _now(self) -> float:
-        return ((self._clock() - self._epoch) * TICKS + 0.5) // 1 / TICKS
+        return floor((self._clock() - self._epoch) * TICKS + 0.5) / TICKS
 
     def use_clock(self, clock: Callable[[], float]) -> None:
         """Go by another clock from the latest event on. `simulate` uses it."""
@@ -247,7 +248,7 @@ class Tuner:
         if not self._state.ladders_settled and resource:
             self._set_ladders(resource, resumable)
         now, phase = self._now(), self._phases[run.phase]
-        event = Reported(run.id, resource, value, ((now - run.clock) * TICKS + 0.5) // 1 / TICKS, now, metrics)
+        event = Reported(run.id, resource, value, floor((now - run.clock) * TICKS + 0.5) / TICKS, now, metrics)
         if not (phase.is_due(run, resource) and resource and _judge):
             self._recorder.record(event)
             return _CONTINUE

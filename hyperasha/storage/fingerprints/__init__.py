@@ -8,9 +8,6 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from hyperasha.storage.fingerprints.files import file_parts
-from hyperasha.storage.fingerprints.values import value_parts
-
 __all__ = ["changed", "file_fingerprint", "fingerprint"]
 
 
@@ -19,11 +16,15 @@ def fingerprint(value: object) -> dict[str, str]:
 
     An object can speak for itself with a `_fingerprint()` method that returns a dict from part names to values.
     """
+    from hyperasha.storage.fingerprints.values import value_parts  # workers never need it, and start sooner without
+
     return _numbered(value_parts(value))
 
 
 def file_fingerprint(path: str | os.PathLike[str]) -> dict[str, str]:
     """The fingerprint of a file. That of a Python script covers the modules that it imports from beside it."""
+    from hyperasha.storage.fingerprints.files import file_parts
+
     return _numbered(file_parts(Path(path)))
 
 
