@@ -50,7 +50,7 @@ class Ledger:
         if run.id in self.on_worker:
             raise ValueError(f"run {run.id} has a worker already")
         self.time = run.clock = time
-        run.times.append(time)
+        run.times += (time,)
         run.attempt += 1
         run.reports_before_job = len(run.values)
         self.on_worker[run.id] = run
@@ -60,7 +60,7 @@ class Ledger:
     def leave_worker(self, run: Run) -> None:
         if self.on_worker.pop(run.id, None):
             self.busy += self.time - run.times[-1]
-            run.times.append(self.time)
+            run.times += (self.time,)
             run.used_after = self.used
             self._peak_workers_before = 0
             if run.resource > self.furthest:

@@ -33,7 +33,7 @@ class Run:
         self.status = RUNNING
         self.failure: Failure | None = None
         self.used_before = self.used_after = used
-        self.times = array("d")  # when it took a worker, left it, took one again, ...
+        self.times: tuple[float, ...] = ()  # when it took a worker, left it, took one again, ...
         self.attempt = -1  # the number of its latest job
         self.clock = 0.0  # the time of its latest report, or of the start of its job
         self.retried = False  # it has failed before, through no fault of its own

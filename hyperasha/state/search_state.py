@@ -145,7 +145,8 @@ class SearchState:
 
     def _delayed(self, event: events.Delayed) -> None:
         run = self.ledger.on_worker[event.run]
-        run.times[-1] = run.clock = self.ledger.time = event.time
+        run.clock = self.ledger.time = event.time
+        run.times = (*run.times[:-1], event.time)
 
     def _interrupted(self, event: events.Interrupted) -> None:
         run = self.interrupted[event.run] = self.ledger.on_worker[event.run]
