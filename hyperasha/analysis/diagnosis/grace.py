@@ -125,7 +125,7 @@ def _poor_correlation(facts: Facts, resource: float, next_level: float) -> str:
         first_step = resource == facts.tables[0].level and later == next_level
         limit, deviations = (USELESS, 2) if first_step else (0, 3)
         if (rho := correlation_if_below(limit, deviations, pairs)) is not None:
-            figures = f"rank correlation {rho:.2f}, {len(pairs)} trials"
+            figures = f"rank correlation {rho:z.2f}, {len(pairs)} trials"
             return f"it does not predict the scores at {number(later)} ({figures})"
     return ""
 
@@ -156,7 +156,7 @@ def _prediction(facts: Facts, levels: list[Level]) -> Iterator[Finding]:
         if lead is not None:
             leads.append(f"{lead:.0%} at {number(level.resource)}")
         if rho is not None:
-            rhos.append(f"{rho:.2f} at {number(level.resource)}")
+            rhos.append(f"{rho:z.2f} at {number(level.resource)}")
     sentences = []
     if leads:
         sentences.append(f"The share of rivals that the patient brackets' leaders were ahead of is {listed(leads)}.")
