@@ -99,4 +99,4 @@ def trained(state: SearchState, trials: Sequence[Run]) -> list[Run]:
 
 def has_trained_in_full(state: SearchState) -> bool:
     """Whether any trial has completed a real training."""
-    return any(trial.status is COMPLETED for trial in trained(state, state.trials))
+    return any(trial.status is COMPLETED and not is_penalty(state, trial) for trial in state.trials)

@@ -4,7 +4,7 @@ import math
 
 from brackets.trials import COMPLETED, HALTING, last_judgment
 from hyperasha.records import FailureKind, Limits, Phase
-from hyperasha.state.ranking import has_trained_in_full, trained
+from hyperasha.state.ranking import has_trained_in_full, is_penalty
 from hyperasha.state.runs import Run
 from hyperasha.state.search_state import SearchState
 from hyperasha.storage.events import Excused, Retried
@@ -13,7 +13,7 @@ from hyperasha.tuning.recorder import Recorder
 
 def has_scores(state: SearchState) -> bool:
     """Whether any trial has reported and not failed."""
-    return any(trial.resource and not trial.failure for trial in trained(state, state.trials))
+    return any(trial.resource and not trial.failure and not is_penalty(state, trial) for trial in state.trials)
 
 
 def awaits_mend(state: SearchState) -> bool:
@@ -35,16 +35,16 @@ def retry_retraining(recorder: Recorder) -> None:
 def retry_trials(recorder: Recorder, limits: Limits, code_changed: bool) -> None:
     """Run again the trials that were excused or spoilt, and those that failed under code which is gone now."""
     state = recorder.state
-    failed = [trial for trial in state.trials if trial.failure]
+    failed, spoilt = [trial for trial in state.trials if trial.failure], _spoilt(state)
     # No report counts if the mistake may have been in all of them, or if new code has no old score to compare with.
-    void = bool(_spoilt(state)) and not has_trained_in_full(state) and not state.retraining
+    void = bool(spoilt) and not has_trained_in_full(state) and not state.retraining
     void |= not has_scores(state) and (code_changed or len(failed) == len(state.trials))
     mendable = [
         t for t in failed if void or (code_changed and t.failure and t.failure.kind != FailureKind.INVALID_CONFIG)
     ]
     if unexcused := [trial.id for trial in mendable if trial.id not in state.excused]:
         recorder.record(Excused(unexcused))  # so that those which the budget can't take now are not forgotten
-    afresh = [trial for trial in state.trials if (void or trial.id in _spoilt(state)) and not trial.failure]
+    afresh = [trial for trial in state.trials if (void or trial.id in spoilt) and not trial.failure]
     going_on: list[Run] = []
     for trial in _affordable(state, [trial for trial in failed if trial.id in state.excused], limits, void):
         # One whose save failed had been halted at its rung, and must be judged there again.
