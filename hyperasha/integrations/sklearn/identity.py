@@ -7,7 +7,7 @@ from typing import Any
 
 import joblib
 
-from hyperasha.storage.fingerprints import fingerprint
+from hyperasha.storage.fingerprints import OPTIONAL, fingerprint
 
 # The search's arguments that change a score or a decision. The limits act through the ladder of rungs.
 _SETTINGS = (
@@ -28,8 +28,10 @@ def folder_name(search: Any, data: object, fit_params: Mapping[str, Any]) -> str
             "fit_params": fit_params,
         }
     )
-    # A fingerprint only samples large arrays and takes a path for an output, which is too lenient here.
-    values = [*estimator_params.values(), *(fit_params[name] for name in sorted(fit_params))]
-    arrays = [value for value in values if hasattr(value, "shape") and not callable(value)]
-    paths = [os.fspath(value) for value in values if isinstance(value, os.PathLike)]
-    return str(joblib.hash((data, arrays, paths, sorted(code.values()))))
+    # The name must stay the same when a cache folder fills up, so paths count by their text.
+    paths = [
+        os.fspath(value)
+        for value in [*estimator_params.values(), *fit_params.values()]
+        if isinstance(value, os.PathLike)
+    ]
+    return str(joblib.hash((data, sorted(paths), sorted(part for part in code.values() if OPTIONAL not in part))))

@@ -2,13 +2,16 @@
 
 A fingerprint maps the name of each part (a function, a constant, a file) to `"<place>:<digest>"`. The names only
 serve error messages. The place is the order in which the part was reached, which a renaming leaves as it is.
+The digest of a path or a data file begins with `OPTIONAL`, and is nothing more where there was nothing to read.
 """
 
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
-__all__ = ["changed", "file_fingerprint", "fingerprint"]
+__all__ = ["OPTIONAL", "changed", "file_fingerprint", "fingerprint"]
+
+OPTIONAL = "?"
 
 
 def fingerprint(value: object) -> dict[str, str]:
@@ -30,6 +33,8 @@ def file_fingerprint(path: str | os.PathLike[str]) -> dict[str, str]:
 
 def changed(before: dict[str, str], now: dict[str, str]) -> list[str]:
     """The names of the parts that differ. Empty if the content is the same, under whatever names."""
+    unread = tuple(part for parts in (before, now) for part in parts.values() if part.endswith(OPTIONAL))
+    before, now = ({n: part for n, part in parts.items() if not part.startswith(unread)} for parts in (before, now))
     if sorted(before.values()) == sorted(now.values()):
         return []
     # One new part shifts the places of all later ones, so places count only if no content differs.

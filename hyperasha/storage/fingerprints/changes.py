@@ -1,11 +1,12 @@
 """Keeps track of what the user's code changes as it runs, which is therefore no constant."""
 
 import contextlib
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from hyperasha.storage.fingerprints.data import is_data
-from hyperasha.storage.fingerprints.objects import MISSING, SCALARS, is_own_class, take_step
+from hyperasha.storage.fingerprints.objects import MISSING, NAMESPACES, SCALARS, is_own_class, take_step
 from hyperasha.storage.fingerprints.uses import NAMED_ITEM, Path, Use
 
 _ARRAY_METHODS = {"fill", "put", "resize", "sort", "insert", "pop", "update"}
@@ -15,6 +16,23 @@ _CONTAINER_METHODS = _ARRAY_METHODS | {
 }
 # Library functions that change their first argument.
 _FUNCTIONS = {"shuffle", "heappush", "heappop", "heapreplace", "insort", "copyto", "setattr", "at"}
+
+_first_seen: WeakKeyDictionary[FunctionType, dict[str, tuple[object, dict[str, object]]]] = WeakKeyDictionary()
+
+
+def settings_read(function: FunctionType, use: Use, holder: Any) -> dict[str, object]:
+    """What a use reads of a dict or namespace of defaults that the code overwrites, as `DEFAULTS.update(config)` does.
+
+    Trials that run in this process change the holder, so it counts as it was when it was first seen.
+    """
+    if use.action != "read" or use.aliased or not (type(holder) is dict or isinstance(holder, NAMESPACES)):
+        return {}
+    known, name = _first_seen.setdefault(function, {}), use.path[0]
+    if name not in known or known[name][0] is not holder:
+        items = holder.items() if type(holder) is dict else vars(holder).items()
+        known[name] = holder, {key: value for key, value in items if str(key).isidentifier() and type(value) in SCALARS}
+    reads_all = use.path[1:] in (("get",), ("items",), ("copy",)) or (type(holder) is dict and not use.path[1:])
+    return {key: value for key, value in known[name][1].items() if reads_all or use.path[1:2] in ((key,), ((key,),))}
 
 
 class Changes:

@@ -1,66 +1,77 @@
-"""Digests of arrays and tables. Large ones are sampled, since the first trial waits for this."""
+"""Digests of arrays, tables, long lists and data files. The first trial waits for these, so the hash is a fast one."""
 
-import hashlib
-from collections.abc import Sequence
+import os
+import sys
+from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
+import xxhash
 
-# Reading a Python object, or getting at a table's column, takes about as long as hashing this many bytes.
-_OBJECT_COST = 1000
-_COLUMN_COST = 50_000
-_FEWEST_ITEMS = 64
+from hyperasha.storage.fingerprints.objects import is_own_class, library_name
 
-
-class Sampler:
-    """Shares an allowance of bytes among the data of one fingerprint. Each takes at most half of what is left."""
-
-    def __init__(self) -> None:
-        self._left = 2**24
-
-    def positions(self, length: int, cost: int) -> Any:
-        """Which of `length` items to read: all if they are affordable, else runs of them from first to last."""
-        count = max(_FEWEST_ITEMS, self._left // 2 // max(cost, 1))
-        self._left -= min(count, length) * cost
-        if length <= count:
-            return slice(None)
-        # Runs of neighbours touch few pages of a memory-mapped file. A large item is a run in itself.
-        run = min(count // _FEWEST_ITEMS, max(1, 4096 // cost), 256)
-        starts = np.linspace(0, length - run, min(count // run, 2048)).astype(np.intp)
-        return (starts[:, None] + np.arange(run)).ravel()
-
-    def items(self, items: Sequence[Any]) -> Sequence[Any]:
-        """The items of a list that are to be read."""
-        holds_objects = bool(items) and type(items[0]) not in (str, int, float)
-        positions = self.positions(len(items), _OBJECT_COST * (20 if holds_objects else 1))
-        return items if isinstance(positions, slice) else [items[position] for position in positions]
-
-    def content(self, value: Any) -> Any:
-        """What stands for an array, tensor, sparse matrix or table: plain data, or smaller arrays."""
-        if hasattr(value, "iloc"):
-            table = value if value.ndim == 2 else value.to_frame()
-            numbers = np.arange(table.shape[1])[self.positions(table.shape[1], _COLUMN_COST)]
-            columns = [np.asarray(self._rows(table.iloc[:, number])) for number in numbers]
-            return [table.shape, list(table.columns), columns]
-        if hasattr(value, "tocsr"):
-            matrix = value.tocsr()
-            return [matrix.shape, matrix.data, matrix.indices, matrix.indptr]
-        if hasattr(value, "requires_grad"):
-            trained = value.requires_grad or type(value).__name__ == "Parameter"
-            return [tuple(value.shape), None if trained else self._rows(value.reshape(-1)).cpu().double().numpy()]
-        array = np.frombuffer(value, np.uint8) if isinstance(value, bytes | bytearray) else np.asarray(value)
-        flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
-        sample = flat[self.positions(array.size, _OBJECT_COST if array.dtype.hasobject else array.itemsize)]
-        content = sample.tolist() if array.dtype.hasobject else hashlib.sha256(sample.tobytes()).hexdigest()
-        return [array.shape, str(array.dtype), content]
-
-    def _rows(self, column: Any) -> Any:
-        # The sample is charged again when it is hashed, which only makes later samples smaller.
-        return getattr(column, "iloc", column)[self.positions(len(column), 16)]
+# A file above this many bytes takes too long to read, and is known by its size and the time of its last change.
+_LARGEST_FILE = 2**30
 
 
 def is_data(value: object) -> bool:
-    """Whether `Sampler.content` can read a value. Arrays that are loaded or computed on demand are left alone."""
+    """Whether `content` can read a value. Arrays that are loaded or computed on demand are left alone."""
     package = type(value).__module__.partition(".")[0]
     readable = package in ("pandas", "polars", "scipy", "torch", "jaxlib", "pyarrow") and hasattr(type(value), "shape")
     return readable or issubclass(type(value), np.ndarray)
+
+
+def content(value: Any) -> Any:
+    """What stands for an array, tensor, sparse matrix or table: plain data, or simpler arrays."""
+    if hasattr(value, "iloc") and value.ndim == 2:
+        is_uniform = value.dtypes.nunique() == 1
+        return [list(value.columns), [np.asarray(part) for _, part in ([(0, value)] if is_uniform else value.items())]]
+    if hasattr(value, "tocsr"):
+        matrix = value.tocsr()
+        return [matrix.shape, matrix.data, matrix.indices, matrix.indptr]
+    if hasattr(value, "requires_grad"):
+        trained = value.requires_grad or type(value).__name__ == "Parameter"
+        raw = None if trained else value.cpu().contiguous().view(-1).view(sys.modules["torch"].uint8).numpy()
+        return [tuple(value.shape), str(value.dtype), raw]
+    array = np.frombuffer(value, np.uint8) if isinstance(value, bytes | bytearray) else np.asarray(value)
+    if isinstance(value, np.memmap) and value.filename and value.nbytes > _LARGEST_FILE:
+        return [array.shape, array.strides, value.offset, _array_digest(array.flat[:1000]), file_digest(value.filename)]
+    return [array.shape, str(array.dtype), array.ravel().tolist() if array.dtype.hasobject else _array_digest(array)]
+
+
+def _array_digest(array: Any) -> str:
+    # Reading against the order in memory is many times slower.
+    found = xxhash.xxh3_64(bytes([array.flags.c_contiguous]))
+    array = array.T if array.flags.f_contiguous else array
+    for piece in np.nditer(array, ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=2**15):
+        found.update(np.asarray(piece).tobytes())
+    return found.hexdigest()
+
+
+def bulk_digest(value: object) -> str | None:
+    """A digest of all the data in a value, with no regard to code. None if that can't be had, as of a long chain."""
+    seen: dict[int, tuple[int, object]] = {}
+
+    def simpler(item: Any) -> Any:
+        if id(item) in seen:
+            return seen[id(item)][0]
+        seen[id(item)] = len(seen), item
+        if is_data(item) or isinstance(item, np.generic):
+            return item.item() if isinstance(item, np.generic) else content(item)
+        if isinstance(item, Path):
+            return item.name
+        return getattr(item, "__dict__", None) if is_own_class(type(item)) else library_name(type(item))
+
+    try:
+        return xxhash.xxh3_64_hexdigest(msgspec.msgpack.encode(value, enc_hook=simpler, order="deterministic"))
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        return None
+
+
+def file_digest(path: str | os.PathLike[str]) -> str:
+    """The digest of a data file."""
+    status = os.stat(path)
+    if status.st_size > _LARGEST_FILE:
+        return f"{status.st_size} bytes at {status.st_mtime_ns}"
+    return xxhash.xxh3_64_hexdigest(Path(path).read_bytes())

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
+from hyperasha.storage.fingerprints.inputs import loaded_paths
 from hyperasha.storage.fingerprints.syntax import digest, parse, plain
 from hyperasha.storage.fingerprints.uses import Use, UseFinder
 
@@ -32,6 +33,7 @@ class Outline:
     uses: list[Use]
     outside: list[str]
     imports: list[str]
+    loaded_paths: tuple[CodeType, ...] = ()
 
 
 @functools.lru_cache(maxsize=4096)
@@ -130,7 +132,8 @@ def _from_source(function: Function, outside: set[str], class_name: str) -> Outl
     replaced: dict[ast.AST, object] = {node: numbers[path] for node, path in paths.items()}
     # Defaults and decorators are left out here, since the function's object holds their values.
     replaced |= {node: "default" for node in [*function.args.defaults, *function.args.kw_defaults] if node}
-    return Outline(digest(plain([function.args, *body], replaced)), found.uses, names, found.imports)
+    own_digest = digest(plain([function.args, *body], replaced))
+    return Outline(own_digest, found.uses, names, found.imports, tuple(loaded_paths(body)))
 
 
 def _from_bytecode(instructions: list[dis.Instruction], outside: set[str]) -> Outline:

@@ -11,16 +11,22 @@ import functools
 import importlib.util
 import inspect
 import os
+import sys
 import time
+from collections.abc import Sequence
+from datetime import date, timedelta
+from pathlib import Path
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from hyperasha.storage.fingerprints.changes import Changes
-from hyperasha.storage.fingerprints.data import Sampler, is_data
+from hyperasha.storage.fingerprints import OPTIONAL
+from hyperasha.storage.fingerprints.changes import Changes, settings_read
+from hyperasha.storage.fingerprints.data import bulk_digest, content, file_digest, is_data
 from hyperasha.storage.fingerprints.files import module_parts
 from hyperasha.storage.fingerprints.functions import Outline, outline
+from hyperasha.storage.fingerprints.inputs import file_named_by, name_digest
 from hyperasha.storage.fingerprints.objects import (
     MISSING,
     NAMESPACES,
@@ -36,16 +42,17 @@ from hyperasha.storage.fingerprints.objects import (
     setting_names,
 )
 from hyperasha.storage.fingerprints.syntax import digest
-from hyperasha.storage.fingerprints.uses import Path, Use
+from hyperasha.storage.fingerprints.uses import Use
 
-# A captured library object may be a lock, a logger or a connection, so it is known by its class alone. Objects from
-# these modules are models, scorers and data sets, and their settings count too.
+# A captured library object may be a lock, a logger or a connection, so only the numbers among its settings count.
+# Objects from these modules are models, scorers and data sets, and all of their settings count.
 _MODULES_WITH_SETTINGS = ("sklearn.", "torch.nn.", "torch.utils.data.", "torchvision.")
 _MODULES_WITH_STABLE_TEXT = ("decimal", "fractions", "operator", "re")
 # Base classes from these modules keep no state of their own in an instance.
 _PLAIN_BASES = ("builtins", "abc", "typing", "pydantic.main")
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__", "__setstate__")
-# Bounds on the walk through a large web of objects.
+# Past these bounds, only data is compared: following each object's code would take too long.
+_MOST_ITEMS = 1000
 _DEEPEST = 60
 _MOST_OBJECTS = 20_000
 _PARTS_PER_NAME = 8
@@ -62,7 +69,6 @@ class _Walk:
     def __init__(self, changes: Changes, is_final: bool) -> None:
         self._changes = changes
         self._is_final = is_final  # the first walk spares itself the reading of arrays and files
-        self._sampler = Sampler()
         self._parts: list[tuple[str, str]] = []
         self._places: dict[str, list[int]] = {}
         # These are keyed by id. Each entry holds its object, so that no other object can take over that id.
@@ -96,7 +102,7 @@ class _Walk:
         if id(value) in self._described:
             return self._described[id(value)][0]
         if self._depth > _DEEPEST or (len(self._described) > _MOST_OBJECTS and not callable(value)):
-            return "too far"
+            return self._is_final and bulk_digest(value)
         self._described[id(value)] = f"cycle to {self._depth}", value
         outer = self._depth, self._is_captured, self._is_frozen
         self._depth += 1
@@ -115,12 +121,15 @@ class _Walk:
             for name, item in value._fingerprint().items():
                 self._add(name, self._describe(item))
             return "parts"
+        if isinstance(value, os.PathLike) and self._is_final:
+            found = name_digest(value)
+            self._parts.append((f"the path {found and Path(value).name}", OPTIONAL + found))
         if isinstance(value, os.PathLike) or value is os.environ:
             return "path"
         if isinstance(value, np.generic):
             return repr(value.item())
         if is_data(value) or isinstance(value, bytes | bytearray):
-            return self._is_final and self._describe(self._sampler.content(value))
+            return self._is_final and self._describe(content(value))
         if isinstance(value, enum.Enum):
             return [value.name, self._describe(value.value)]
         if isinstance(value, ModuleType):
@@ -149,13 +158,18 @@ class _Walk:
             keys = list(value)
             if len(keys) < _MOST_OBJECTS:
                 keys = sorted((key for key in keys if not self._changes.has_member(value, (key,))), key=_sort_key)
-            return len(keys), [(self._describe(key), self._describe(value[key])) for key in self._sampler.items(keys)]
+            return self._describe_all([(key, value[key]) for key in keys])
         if isinstance(value, list | tuple | set | frozenset):
-            items = value if isinstance(value, list | tuple) else sorted(value, key=_sort_key)
-            return len(items), [self._describe(item) for item in self._sampler.items(items)]
+            return self._describe_all(value if isinstance(value, list | tuple) else sorted(value, key=_sort_key))
         kind = type(value)
         has_stable_text = kind.__module__ in _MODULES_WITH_STABLE_TEXT or kind.__name__.lower().endswith("dtype")
-        return str(value) if has_stable_text or isinstance(value, str | int | float) else None
+        is_text = has_stable_text or isinstance(value, str | int | float) or kind in (date, timedelta)
+        return str(value) if is_text else None
+
+    def _describe_all(self, items: Sequence[Any]) -> Any:
+        if len(items) > _MOST_ITEMS and (whole := not self._is_final or bulk_digest(items)):
+            return whole, [self._describe(item) for item in items[:: len(items) // 50]]
+        return [self._describe(item) for item in items]
 
     def _describe_attributes(self, value: Any) -> Any:
         kind: type = type(value)
@@ -178,6 +192,8 @@ class _Walk:
         has_settings = any(base.__module__.startswith(_MODULES_WITH_SETTINGS) for base in kind.__mro__)
         if has_settings or hasattr(kind, "get_params") or not self._is_captured:
             names |= stored & {*setting_names(kind), "_modules", "kwargs"}
+        elif not is_own and kind.__module__.partition(".")[0] not in sys.stdlib_module_names:
+            names |= {name for name in stored & {*setting_names(kind)} if type(getattr(value, name)) in (int, float)}
         constants = sorted(name for name in names if not self._changes.has_member(value, name))
         return [(name, self._describe(getattr(value, name, None))) for name in constants]
 
@@ -228,6 +244,16 @@ class _Walk:
         positional = zip(reversed(code.co_varnames[: code.co_argcount]), reversed(defaults), strict=False)
         for name, value in [*positional, *(function.__kwdefaults__ or {}).items()]:
             named_code.append(self._follow(function, name, value))
+        if self._is_final:
+            constants = {name: look_up(function, name)[1] for name in found.outside}
+            for path in (file_named_by(expression, constants) for expression in found.loaded_paths):
+                self._parts.append((f"the file {path and path.name}", OPTIONAL + (file_digest(path) if path else "")))
+        if {"globals", "eval"} & {*found.outside}:
+            # Any class or function of the module may be meant, but not the one that starts the search and sets limits.
+            for name, value in sorted(function.__globals__.items()):
+                is_helper = is_own_function(value) and not {"tune", "Tuner"} & {*value.__code__.co_names}
+                if is_helper or (isinstance(value, type) and is_own_class(value)):
+                    named_code.append((name, self._describe(value)))
         return found.digest, named_code
 
     def _follow_methods(self, kind: type, instance: object) -> tuple[set[str], set[str]]:
@@ -270,6 +296,8 @@ class _Walk:
         for use in dict.fromkeys(use for use in _outline(function).uses if use.path[0] == name):
             if not (self._is_final or (is_being_built and len(use.path) <= 2)):
                 self._changes.note(use, root)
+            if self._is_final and self._changes.has_object(root) and (settings := settings_read(function, use, root)):
+                self._add(_spelled(use.path[:2]), self._describe(settings))
             value, rest = self._changes.resolve(root, use.path[1:])
             if use.callee and not rest and self._pass(self._callee(function, use, root), use.argument, value):
                 continue
@@ -303,7 +331,7 @@ def _sort_key(value: object) -> str:
     return repr(value) if has_stable_text else getattr(value, "__name__", "")
 
 
-def _spelled(path: Path) -> str:
+def _spelled(path: tuple[Any, ...]) -> str:
     return str(path[0]) + "".join(f".{step}" if isinstance(step, str) else f"[{step[0]!r}]" for step in path[1:])
 
 

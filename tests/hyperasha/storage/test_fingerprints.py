@@ -1,5 +1,6 @@
 import itertools
 import json
+import os
 import runpy
 import subprocess
 import sys
@@ -68,6 +69,20 @@ EDITS = [
     "from sklearn import pipeline, preprocessing as p\nf = pipeline.make_pipeline(p.FunctionTransformer(lambda x: ?))",
     "f = {'a': [{'x', 'y?'}, b'a']}",
     "class P:\n  def __init__(s, k): s.k = k\n  def m(s): return s.k\nf = [P(k) for k in [*range(30), ?]]",
+    "X = np.zeros(5_000_000)\nX[1_679_011] = ?\ndef f(x): return X.sum()",
+    "X = np.zeros((3000, 2000))[::2, ::2]\nX[701, 303] = ?\ndef f(x): return X.sum()",
+    "X = [np.eye(3, k=1), np.eye(3, k=1).T][? - 1]\ndef f(x): return X.sum()",
+    "X = ['a'] * 200_000\nX[67_891] = '?'\ndef f(x): return X",
+    "X = {i: [i] for i in range(30_000)}\nX[12_347] = [?]\ndef f(x): return X",
+    "X = [{0: 0}] * 3000\nX[1237] = {0: ?}\ndef f(x): return X",
+    "class P:\n  def __init__(s, k): s.k = k\nf = [P(0) for _ in range(30_000)]\nf[23_457].k = ?",
+    "f = [[[[0] for _ in range(23)] for _ in range(900)], np.full(3, ?)]",
+    "import pandas as pd\nf = pd.DataFrame({'a': 0.0, 'b': ['a'] * 200_000})\nf.loc[67_891, 'b'] = '?'",
+    "S = {'n': ?}\ndef f(x):\n  S.update(x)\n  return S['n']",
+    "S = {'n': ?}\ndef f(x):\n  for k in x: S[k] = x[k]\n  return dict(**S)",
+    "class A:\n  K = ?\ndef f(x): return globals()[x]()",
+    "import datetime\nSPLIT = datetime.date(2020, ?, 1)\ndef f(x): return x < SPLIT",
+    "import rich.progress_bar\np = rich.progress_bar.ProgressBar(total=?)\ndef f(x): return p",
 ]
 
 
@@ -86,6 +101,7 @@ STATE = [
     "S = {'n': 0}\ndef f(x): S['n'] += 1; return dict(S)",
     "n = [0]\ndef f(x): n[0] += 1",
     "cache = {}\ndef f(x):\n  if x not in cache: cache[x] = 1\n  return cache[x]",
+    "S = {'n': 1}\ndef f(x): S.update(n=x, m=x); return dict(**S), S['n']",
     "def f(x, cache={}): return cache.setdefault(x, 1)",
     "seen = collections.defaultdict(list)\ndef f(x): seen[x].append(1)",
     "def f(x): f.calls += 1\nf.calls = 0",
@@ -130,6 +146,51 @@ def test_state_that_the_function_changes_is_left_out(load, source, with_file):
 )
 def test_leaving_out_names_and_state_hides_no_edit(load, template, first, second):
     assert changed(fingerprint(load(template.format(first))), fingerprint(load(template.format(second))))
+
+
+def test_defaults_that_the_function_overwrites_count_where_it_reads_them(load):
+    source = "a = argparse.Namespace(env={}, n_trials={})\ndef f(k, v):\n  setattr(a, k, v)\n  return a.env"
+    first, longer, other = (fingerprint(load(source.format(*a))) for a in [(1, 1), (1, 2), (2, 1)])
+    assert changed(first, longer) == []
+    assert changed(first, other) == ["a.env"]
+
+
+@pytest.mark.parametrize("path", ["'x.npy'", "DATA / 'x.npy'", "f'{DATA}/x.npy'", "os.path.join(DATA, 'x.npy')"])
+def test_a_file_that_the_function_loads_is_known_by_content(load, tmp_path, monkeypatch, path):
+    monkeypatch.chdir(tmp_path)
+    function = load(f"import os\nDATA = pathlib.Path('.')\ndef f(x): return np.load({path})")
+    found = [fingerprint(function)]
+    for value in (1, 1, 2):
+        np.save("x.npy", [value])
+        found.append(fingerprint(function))
+    assert [changed(*pair) for pair in itertools.pairwise(found)] == [[], [], ["the file x.npy"]]
+
+
+def test_a_file_that_the_function_also_writes_is_left_out(load, tmp_path):
+    np.save(tmp_path / "n.npy", 0)
+    function = load(f"N = {str(tmp_path / 'n.npy')!r}\ndef f(x): np.save(N, np.load(N) + x)")
+    before = fingerprint(function)
+    function(1)
+    assert changed(before, fingerprint(function)) == []
+
+
+def test_another_folder_of_data_is_a_change_and_a_new_output_folder_or_a_move_is_not(load, tmp_path):
+    for name in ("mnist", "cifar", "moved/mnist"):
+        (tmp_path / name / "train").mkdir(parents=True)
+    mnist, cifar, moved, output = (
+        fingerprint(load(f"P = pathlib.Path({str(tmp_path / name)!r})\ndef f(x): return P"))
+        for name in ("mnist", "cifar", "moved/mnist", "out-1")
+    )
+    assert changed(mnist, cifar) == ["the path cifar"]
+    assert changed(mnist, moved) == changed(mnist, output) == changed(output, mnist) == []
+
+
+def test_a_huge_mapped_file_is_known_by_its_last_change(tmp_path):
+    array = np.memmap(tmp_path / "huge", np.uint8, "w+", shape=2**30 + 1)
+    before = fingerprint(array)
+    assert changed(before, fingerprint(array)) == []
+    os.utime(tmp_path / "huge", (0, 0))
+    assert changed(before, fingerprint(array))
 
 
 def test_a_large_web_of_objects_gives_few_parts(load):
@@ -218,7 +279,7 @@ def test_the_digests_are_the_same_on_every_version_of_python(load):
         def opened(): yield collections.Counter(), np.float32(1), functools.reduce
         f = [Model(), Kind, Kind.A, Pair(), Base, opened, np.ones(2), random.random, sorted, np.sin]
     """)
-    assert digest(fingerprint(function)) == "b0d8631cc606"
+    assert digest(fingerprint(function)) == "f427708803d9"
 
 
 def test_odd_objects_do_not_raise():
