@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from brackets.allocation import Allocator
 from brackets.endgame import Budget, Endgame
 from brackets.ladder import Ladder, reached
@@ -108,7 +110,7 @@ class AshaManager:
         if trial.id in self.standings.unopposed and not reached(report.resource, self.standings.max_resource):
             for rung in self._filled_since(trial.id):
                 verdict = Verdict.PROMOTED if rung.leads(trial.id) else self._stop_unless_last(trial, report, budget)
-                judgments.append(trial.judgments[rung.level]._replace(verdict=verdict))
+                judgments.append(replace(trial.judgments[rung.level], verdict=verdict))
                 if verdict is Verdict.STOPPED:
                     return Ruling(trial.id, STOPPED, judgments)
         return self._climb(trial, report, judgments, budget)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Container, Sequence
 
+from msgspec.structs import astuple
+
 from brackets.ladder import Ladder
 from brackets.rung import Rung
 from brackets.schedule import Schedule
@@ -115,7 +117,7 @@ class Standings:
             self.expected_use[trial.id] = use
 
     def _note(self, judgment: Judgment) -> None:
-        trial, level, resource, _, verdict, key = judgment
+        trial, level, resource, _, verdict, key = astuple(judgment)
         ladder = self.ladders[self.trials[trial].bracket]
         rung = self._tables[ladder.group, level]
         rung.note(trial, key, verdict)

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from brackets.ladder import Resource
 
 
@@ -62,7 +65,7 @@ PASSING = frozenset({Verdict.PROMOTED, Verdict.UNOPPOSED, Verdict.WILDCARD, Verd
 HALTING = frozenset({Verdict.PAUSED, Verdict.STOPPED, Verdict.UNAFFORDABLE})
 
 
-class Judgment(NamedTuple):
+class Judgment(Struct, frozen=True, array_like=True, gc=False):
     """One verdict at one rung. A later judgment of the same trial and rung replaces it."""
 
     trial: int
@@ -148,7 +151,7 @@ def last_judgment(trial: Trial) -> Judgment:
 
 def rejudged(trial: Trial, verdict: Verdict) -> Judgment:
     """A new verdict on the score that a trial had at its highest rung."""
-    return last_judgment(trial)._replace(verdict=verdict)
+    return replace(last_judgment(trial), verdict=verdict)
 
 
 def latest_report(trial: Trial) -> Scored:

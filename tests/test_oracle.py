@@ -4,6 +4,7 @@ import random
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 import brackets.asha
 import brackets.sync
@@ -81,9 +82,9 @@ def test_a_scheduler_with_a_faulty_rule_is_caught(monkeypatch, owner, name, faul
 
 def test_a_wildcard_counts_as_judging_an_unopposed_trial_again():
     result = healthy(schedule=ONE_BRACKET, resumable=False, configs=[{"x0": 0.4, "x1": 0.6}])
-    assert [j.verdict for j in result.judgments if j[:2] == (0, 1)] == [Verdict.UNOPPOSED, Verdict.PROMOTED]
+    assert [j.verdict for j in result.judgments if (j.trial, j.rung) == (0, 1)] == [Verdict.UNOPPOSED, Verdict.PROMOTED]
     result.judgments = [
-        j._replace(verdict=Verdict.WILDCARD) if j.verdict is Verdict.PROMOTED else j for j in result.judgments
+        structs.replace(j, verdict=Verdict.WILDCARD) if j.verdict is Verdict.PROMOTED else j for j in result.judgments
     ]
     assert violations(result) == []
 

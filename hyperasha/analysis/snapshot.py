@@ -147,7 +147,7 @@ def record_of(state: SearchState, run: Run, now: float, lister: Lister | None = 
         tuple(zip(run.times[::2], [*run.times[1::2], now], strict=False)),
         run.used_before,
         run.used_after,
-        run.durations[:],
+        tuple(run.durations),
         model_runs,
         lister,
     )

@@ -52,6 +52,7 @@ class Ledger:
         self.time = run.clock = time
         run.times += (time,)
         run.attempt += 1
+        run.hold_reports_in(list)
         run.reports_before_job = len(run.values)
         self.on_worker[run.id] = run
         if len(self.on_worker) > self._peak_workers:
@@ -62,6 +63,7 @@ class Ledger:
             self.busy += self.time - run.times[-1]
             run.times += (self.time,)
             run.used_after = self.used
+            run.hold_reports_in(tuple)
             self._peak_workers_before = 0
             if run.resource > self.furthest:
                 self.furthest = run.resource

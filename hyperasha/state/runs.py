@@ -1,64 +1,74 @@
 """The state of one run, and of a retraining. Only `SearchState.apply` changes them."""
 
-from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from brackets import Judgment, Verdict
+from msgspec import Struct
+
+from brackets import Judgment, Status, Verdict
 from brackets.race import Losses, Race
 from brackets.scores import Curve, mean
 from brackets.trials import RUNNING
 from hyperasha.records import Failure, Limits, Phase
 from hyperasha.space import Config
 
+Reports = Any  # a list of floats while the run is on a worker, and a tuple otherwise
 
-class Run:
+
+class Run(Struct, eq=False, gc=False):
     """One training of a trial's configuration, on one task and seed. A trial's first run has the trial's id.
 
     A run takes one *job* each time that it goes to a worker.
+
+    Each full pass of Python's cycle collector visits every list and object that is kept, which would make a report
+    cost more as the search grows. So a run is hidden from it, and holds its reports in tuples while it has no worker.
     """
 
-    __slots__ = (
-        *("id", "trial", "config", "seed", "task", "phase", "bracket", "round", "status", "failure", "retried"),
-        *("used_before", "used_after", "times", "attempt", "clock", "reports_before_job", "resource", "start"),
-        *("resources", "values", "durations", "samples", "metrics", "judgments", "score", "key"),
-    )
+    id: int
+    trial: int
+    config: Config
+    seed: int
+    task: str | None
+    phase: Phase
+    used_before: float
+    bracket: int = 0
+    round: int = 0
+    used_after: float = 0
+    status: Status = RUNNING
+    failure: Failure | None = None
+    retried: bool = False  # it has failed before, through no fault of its own
+    times: tuple[float, ...] = ()  # when it took a worker, left it, took one again, ...
+    attempt: int = -1  # the number of its latest job
+    clock: float = 0.0  # the time of its latest report, or of the start of its job
+    reports_before_job: int = 0
+    resource: float = 0
+    start: float = 0  # where it saved itself at its latest pause
+    resources: Reports = ()
+    values: Reports = ()  # a sequence report counts here with its mean
+    durations: Reports = ()  # each report's seconds
+    samples: dict[int, Sequence[float]] = {}  # sequence reports, by their place in `values`
+    metrics: dict[float, dict[str, Any]] = {}
+    judgments: dict[float, Judgment] = {}
+    score: float | None = None  # both as of its latest decision
+    key: float | None = None
 
-    def __init__(
-        self, id: int, trial: int, config: Config, seed: int, task: str | None, phase: Phase, used: float
-    ) -> None:
-        self.id, self.trial, self.config, self.seed, self.task, self.phase = id, trial, config, seed, task, phase
-        self.bracket = self.round = 0
-        self.status = RUNNING
-        self.failure: Failure | None = None
-        self.used_before = self.used_after = used
-        self.times: tuple[float, ...] = ()  # when it took a worker, left it, took one again, ...
-        self.attempt = -1  # the number of its latest job
-        self.clock = 0.0  # the time of its latest report, or of the start of its job
-        self.retried = False  # it has failed before, through no fault of its own
-        self.clear_reports()
+    def hold_reports_in(self, kind: type[list[float] | tuple[float, ...]]) -> None:
+        self.resources, self.values, self.durations = kind(self.resources), kind(self.values), kind(self.durations)
 
     def clear_reports(self) -> None:
-        self.resources: list[float] = []
-        self.values = array("d")  # a sequence report counts here with its mean
-        self.durations = array("f")  # each report's seconds
-        self.samples: dict[int, Sequence[float]] = {}  # sequence reports, by their place in `values`
-        self.metrics: dict[float, dict[str, Any]] = {}
-        self.reports_before_job = 0
-        self.resource: float = 0
-        self.start: float = 0  # where it saved itself at its latest pause
-        self.judgments: dict[float, Judgment] = {}
-        self.score: float | None = None  # both as of its latest decision
-        self.key: float | None = None
+        self.resources = self.values = self.durations = ()
+        self.samples, self.metrics, self.judgments = {}, {}, {}
+        self.resource = self.start = self.reports_before_job = 0
+        self.score = self.key = None
 
     def curve(self) -> Curve:
         """Its reports."""
-        return Curve(self.resources, self.values.tolist(), self.samples)
+        return Curve(self.resources, list(self.values), self.samples)
 
     def curve_with(self, resource: float, value: float | list[float]) -> Curve:
         """Its reports and one more, which replaces the latest if it has the same resource."""
-        resources, values, samples = self.resources.copy(), self.values.tolist(), dict(self.samples)
+        resources, values, samples = list(self.resources), list(self.values), dict(self.samples)
         if values and resource == self.resource:
             values.pop()
             samples.pop(len(values), None)
@@ -87,9 +97,9 @@ class Run:
         first = self.reports_before_job
         if len(self.resources) < first + 2:
             return None
-        pace = sum(self.durations[first + 1 :]) / (self.resources[-1] - self.resources[first])
-        first_step = self.resources[first] - (self.resources[first - 1] if first else 0)
-        return max(0, self.durations[first] - pace * first_step) + pace * resource
+        pace: float = sum(self.durations[first + 1 :]) / (self.resources[-1] - self.resources[first])
+        first_step: float = self.resources[first] - (self.resources[first - 1] if first else 0)
+        return max(0, float(self.durations[first]) - pace * first_step) + pace * resource
 
 
 @dataclass

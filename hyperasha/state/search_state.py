@@ -130,6 +130,7 @@ class SearchState:
         if run.id != len(self.runs):
             raise ValueError(f"run {len(self.runs)} must come next")
         self.runs.append(run)
+        run.used_after = run.used_before
         self.ledger.take_worker(run, time)
 
     def _resumed(self, event: events.Resumed) -> Sequence[Run]:

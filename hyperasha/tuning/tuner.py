@@ -42,7 +42,7 @@ from hyperasha.tuning.search import SearchPhase
 
 KEPT_LEADERS = 10
 NOTABLE_DELAY = 0.05  # seconds
-TICKS = 1e4  # per second. Times are rounded to keep the journal short; `round` would add a third to a report's cost.
+TICKS = 1e4  # per second
 
 _CONTINUE = Decision.CONTINUE
 _WORK = (events.TrialStarted, events.RunStarted, events.Resumed, events.Reopened)
@@ -199,10 +199,7 @@ class Tuner:
     @property
     def elapsed(self) -> float:
         """Seconds of searching so far, over all calls."""
-        return self._now()
-
-    def _now(self) -> float:
-        return floor((self._clock() - self._epoch) * TICKS + 0.5) / TICKS
+        return _rounded(self._clock() - self._epoch)
 
     def use_clock(self, clock: Callable[[], float]) -> None:
         """Go by another clock from the latest event on. `simulate` uses it."""
@@ -247,8 +244,8 @@ class Tuner:
             return self._tell_not_finite(run, resource, value)
         if not self._state.ladders_settled and resource:
             self._set_ladders(resource, resumable)
-        now, phase = self._now(), self._phases[run.phase]
-        event = Reported(run.id, resource, value, floor((now - run.clock) * TICKS + 0.5) / TICKS, now, metrics)
+        now, phase = _rounded(self._clock() - self._epoch), self._phases[run.phase]
+        event = Reported(run.id, resource, value, _rounded(now - run.clock), now, metrics)
         if not (phase.is_due(run, resource) and resource and _judge):
             self._recorder.record(event)
             return _CONTINUE
@@ -296,7 +293,7 @@ class Tuner:
             if self._search and run.phase is Phase.SEARCH:
                 end = self._search.resource_of_return(run, ranking.key_of(self._state, score))
             outcome = self._completion(run, end, score)
-            self._record(Reported(run.id, end, value, round(now - run.clock, 4), now, outcome=outcome))
+            self._record(Reported(run.id, end, value, _rounded(now - run.clock), now, outcome=outcome))
 
     def fail(self, job: Job, kind: str, message: str = "", traceback: str = "") -> None:
         """Say that a job failed, or that its save after PAUSE did. `kind` is one of `FailureKind`."""
@@ -406,6 +403,11 @@ class Tuner:
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()
+
+
+def _rounded(seconds: float) -> float:
+    """Short enough for the journal. `round` takes several times as long."""
+    return floor(seconds * TICKS + 0.5) / TICKS
 
 
 def _unusable(run: Run, score: float) -> Outcome:

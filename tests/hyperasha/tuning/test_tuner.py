@@ -1,3 +1,4 @@
+import gc
 import math
 import random
 import subprocess
@@ -420,3 +421,18 @@ def test_the_wait_for_a_worker_to_start_is_no_training_time(tmp_path):
         clock.now = 4
         tuner.tell(job, 27, 1.0)
     assert (ha.load(tmp_path).best.spans, list(ha.load(tmp_path).best.durations)) == (((3, 4),), [1])
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="its collector tracks every dict, and works in small steps")
+def test_trials_that_have_ended_leave_nothing_for_the_cycle_collector_to_visit():
+    tuner = ha.Tuner({"x": ha.Float(0, 1)}, mode="min", max_resource=9, sampler="random", seed=0)
+
+    def tracked_after(trials):
+        for job in (tuner.ask() for _ in range(trials)):
+            next(step for step in range(1, 10) if tuner.tell(job, step, job.config["x"]) is not ha.Decision.CONTINUE)
+        gc.collect()
+        gc.collect()
+        return len(gc.get_objects())
+
+    before = tracked_after(100)
+    assert tracked_after(1000) - before < 100

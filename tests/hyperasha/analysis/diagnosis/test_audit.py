@@ -1,4 +1,5 @@
 import pytest
+from msgspec import structs
 
 import hyperasha as ha
 from hyperasha import Verdict
@@ -10,15 +11,19 @@ def broken_rules(result):
 
 
 def second_score(result):
-    result.judgments.append(result.judgments[0]._replace(score=99))
+    result.judgments.append(structs.replace(result.judgments[0], score=99))
 
 
 def promoted_after_a_stop(result):
-    result.judgments += [result.judgments[0]._replace(verdict=v) for v in (Verdict.STOPPED, Verdict.PROMOTED)]
+    result.judgments += [structs.replace(result.judgments[0], verdict=v) for v in (Verdict.STOPPED, Verdict.PROMOTED)]
 
 
 def went_on_unpromoted(result):
-    edit(result, result.best, rungs=(result.best.rungs[0]._replace(verdict=Verdict.PAUSED), *result.best.rungs[1:]))
+    edit(
+        result,
+        result.best,
+        rungs=(structs.replace(result.best.rungs[0], verdict=Verdict.PAUSED), *result.best.rungs[1:]),
+    )
 
 
 def completed_without_a_verdict(result):
