@@ -1,7 +1,7 @@
 """Measure the regret of hyperasha and its peers on recorded learning curves.
 
-Results are kept in benchmarks/.cache, and only missing searches run. The tables show every repeat in the
-cache, for the chosen tuners and for all peers.
+The trained and synthetic families need no recorded curves. Results are cached, and only missing searches run.
+The tables show every repeat in the cache, for the chosen tuners and for all peers.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ def build_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     add = parser.add_argument
-    add("curves", type=Path, help="folder that holds smooth/, early/, late/ and noisy/")
+    add("curves", type=Path, nargs="?", default="curves", help="folder that holds smooth/, early/, late/ and noisy/")
     for option, default, names in (
         ("--tuners", "hyperasha", [*VARIANTS, *PEERS, "peers"]),
         ("--families", "core", [*GROUPS, *(family for group in GROUPS.values() for family in group)]),

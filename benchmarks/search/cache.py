@@ -1,4 +1,7 @@
-"""Regrets already measured: one file a tuner, one appended line a result."""
+"""Regrets already measured: one file a tuner, one appended line a result.
+
+The peers' results take hours and don't depend on hyperasha, so they are kept in the repository.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+from benchmarks.search.peers import PEERS
+
 FOLDER = Path(__file__).parents[1] / ".cache"
+PEER_FOLDER = Path(__file__).parent / "peer-results"
 
 
 class Key(NamedTuple):
@@ -26,11 +32,15 @@ def read(tuner: str) -> dict[Key, float]:
 
 
 def append(tuner: str, regrets: Mapping[Key, float]) -> None:
-    FOLDER.mkdir(exist_ok=True)
+    _path(tuner).parent.mkdir(exist_ok=True)
     # One unbuffered write in append mode, so that the lines of several processes never mix.
     with _path(tuner).open("ab", buffering=0) as file:
-        file.write("".join(json.dumps([*key, regret]) + "\n" for key, regret in regrets.items()).encode())
+        file.write(
+            "".join(
+                json.dumps([*key, round(regret, 4)], separators=(",", ":")) + "\n" for key, regret in regrets.items()
+            ).encode()
+        )
 
 
 def _path(tuner: str) -> Path:
-    return FOLDER / f"{quote(tuner, safe='')}.jsonl"
+    return (PEER_FOLDER if tuner in PEERS else FOLDER) / f"{quote(tuner, safe='')}.jsonl"

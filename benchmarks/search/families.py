@@ -5,7 +5,8 @@ from __future__ import annotations
 from functools import cache
 from pathlib import Path
 
-from benchmarks.search import synthetic
+from benchmarks.search import cache as results
+from benchmarks.search import synthetic, trained
 from benchmarks.search.tables import TableTask
 from benchmarks.search.task import Task
 
@@ -13,7 +14,8 @@ from benchmarks.search.task import Task
 CORE = ("smooth", "early", "late", "noisy")
 EXTRA = ("smooth-epoch-1", "early-nan")
 SYNTHETIC = tuple(synthetic.FAMILIES)
-GROUPS = {"core": CORE, "extra": EXTRA, "synthetic": SYNTHETIC}
+TRAINED = tuple(trained.FAMILIES)
+GROUPS = {"core": CORE, "extra": EXTRA, "trained": TRAINED, "synthetic": SYNTHETIC}
 
 # Peers are given NaN as the table's worst value, so they sit this family out.
 WITH_NAN = "early-nan"
@@ -25,6 +27,8 @@ def load_family(curves: str | Path, family: str) -> tuple[Task, ...]:
     if family in SYNTHETIC:
         return tuple(synthetic.FAMILIES[family](family, number) for number in range(3))
     folder = Path(curves, family.partition("-")[0])
+    if family in TRAINED:
+        trained.make_tables(family, folder := results.FOLDER / family)
     if family.startswith("smooth"):
         from benchmarks.search.surrogate import DATASETS, SurrogateTask
 

@@ -1,4 +1,4 @@
-"""The real Optuna and Syne Tune, and random search, driven by simulated workers.
+"""The real Optuna, Syne Tune and SMAC, and random search, driven by simulated workers.
 
 Peers run with minimum resource 1, reduction factor 3, and otherwise their defaults. They always minimise.
 """
@@ -6,10 +6,14 @@ Peers run with minimum resource 1, reduction factor 3, and otherwise their defau
 from __future__ import annotations
 
 import logging
+import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from itertools import count, cycle
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -117,6 +121,48 @@ class SyneTune:
         return False
 
 
+class Smac:
+    """The multi-fidelity facade. It asks for a configuration up to a budget, and may ask for it again with more."""
+
+    def __init__(self, task: Task, seed: int) -> None:
+        import ConfigSpace
+        import smac
+
+        space = ConfigSpace.ConfigurationSpace({p.name: list(p.choices) or (0.0, 1.0) for p in task.space}, seed=seed)
+        space.add(
+            [ConfigSpace.EqualsCondition(space[p.name], space[p.when[0]], p.when[1]) for p in task.space if p.when]
+        )
+        self.folder = tempfile.TemporaryDirectory()
+        scenario = smac.Scenario(
+            space,
+            output_directory=Path(self.folder.name),
+            deterministic=True,
+            min_budget=1,
+            max_budget=task.steps,
+            n_trials=10_000,
+            seed=seed,
+        )
+        # The first design is sized from `n_trials`, which is not the limit here. 100 is its default.
+        design = smac.MultiFidelityFacade.get_initial_design(replace(scenario, n_trials=100))
+        logging.getLogger("smac").setLevel(logging.ERROR)
+        self.facade = smac.MultiFidelityFacade(scenario, None, initial_design=design, logging_level=False)
+        self.value = smac.runhistory.TrialValue
+        self.losses: dict[Any, dict[int, float]] = defaultdict(dict)
+
+    def ask(self) -> tuple[Any, Config]:
+        trial = self.facade.ask()
+        while (loss := self.losses[trial.config].get(round(trial.budget))) is not None:
+            self.facade.tell(trial, self.value(loss), save=False)
+            trial = self.facade.ask()
+        return trial, dict(trial.config)
+
+    def tell(self, trial: Any, step: int, loss: float) -> bool:
+        self.losses[trial.config][step] = loss
+        if step == round(trial.budget):
+            self.facade.tell(trial, self.value(loss), save=False)
+        return step < round(trial.budget)
+
+
 PEERS: dict[str, Callable[[Task, int], Peer]] = {
     "random": RandomSearch,
     **{
@@ -127,6 +173,7 @@ PEERS: dict[str, Callable[[Task, int], Peer]] = {
     "optuna-gp-hyperband": partial(Optuna, "gp", "hyperband"),
     "syne-asha": partial(SyneTune, "ASHA"),
     "syne-cqr": partial(SyneTune, "ASHACQR"),
+    "smac": Smac,
 }
 
 
@@ -139,6 +186,7 @@ def run_peer(name: str, task: Task, repeat: int, budgets: Collection[int], worke
     peer, runs = PEERS[name](task, task.seed(repeat)), task.start(repeat)
     sign = 1 if task.mode == "min" else -1
     running: dict[int, tuple[Any, Config, Any]] = {}
+    stopped: dict[str, Any] = {}  # for SMAC: the rest of each curve, so that it resumes a configuration for free
     pick: Config = {}
     leading = (0, 0.0)
     regrets = {}
@@ -146,13 +194,16 @@ def run_peer(name: str, task: Task, repeat: int, budgets: Collection[int], worke
     for used, worker in zip(range(1, max(budgets) * task.steps + 1), cycle(range(workers))):
         if worker not in running:
             trial, config = peer.ask()
-            running[worker] = trial, config, enumerate((sign * runs.train(config)).tolist(), 1)
+            reports = stopped.pop(repr(config), None) or enumerate((sign * runs.train(config)).tolist(), 1)
+            running[worker] = trial, config, reports
         trial, config, reports = running[worker]
         step, loss = next(reports)
         if (step, -loss) > leading:
             leading, pick = (step, -loss), config
         if not peer.tell(trial, step, loss):
             del running[worker]
+            if isinstance(peer, Smac):
+                stopped[repr(config)] = reports
         trainings, rest = divmod(used, task.steps)
         if rest == 0 and trainings in budgets:
             regrets[trainings] = task.regret(runs.true_score(pick))

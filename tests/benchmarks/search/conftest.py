@@ -9,6 +9,7 @@ from benchmarks.search import cache
 @pytest.fixture(autouse=True)
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "FOLDER", tmp_path / "cache")
+    monkeypatch.setattr(cache, "PEER_FOLDER", tmp_path / "cache")
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ TASK = load_family("", "conditional")[0]
     [pytest.param(name, marks=[pytest.mark.heavy] if "-gp-" in name else []) for name in PEERS if name != "syne-cqr"],
 )
 def test_a_long_search_passes_through_the_results_of_shorter_ones(name):
-    pytest.importorskip("syne_tune" if name.startswith("syne") else "optuna")
+    pytest.importorskip({"syne": "syne_tune", "smac": "smac"}.get(name[:4], "optuna"))
     assert run_peer(name, TASK, 0, [4, 8], 4)[4] == run_peer(name, TASK, 0, [4], 4)[4]
 
 
