@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from fractions import Fraction
 from functools import cached_property, partial
 from numbers import Real
@@ -31,9 +31,9 @@ class Parameter(ABC):
     when: When = None
 
     @property
+    @abstractmethod
     def count(self) -> int | None:
         """How many values it has, or None if it is continuous."""
-        return None
 
     @abstractmethod
     def at(self, unit: float) -> Any:
@@ -43,9 +43,9 @@ class Parameter(ABC):
     def locate(self, value: Any) -> float:
         """The point of [0, 1] that gives this value. Raises ValueError for a value that it doesn't have."""
 
+    @abstractmethod
     def nth(self, index: int) -> Any:
         """One of its `count` values."""
-        raise TypeError(f"{self!r} is continuous")
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:
@@ -78,10 +78,8 @@ class _Range(Parameter):
         """The ends of the axis. Each value of a grid owns the half step on both of its sides."""
         low, high = self.low, self.high
         if self.step:
-            low, high = (
-                low - min(self.step, low if self.log else math.inf) / 2,
-                self.nth(self._last) + self.step / 2,
-            )
+            low -= min(self.step, low if self.log else math.inf) / 2
+            high = self.nth(self._last) + self.step / 2
         return (math.log(low), math.log(high)) if self.log else (low, high)
 
     @property
@@ -230,6 +228,7 @@ class Distribution(Parameter):
     """A frozen `scipy.stats` distribution."""
 
     frozen: Any
+    when: When = field(default=None, repr=False)  # only the scikit-learn search sets it
 
     @cached_property
     def discrete(self) -> bool:
@@ -260,12 +259,7 @@ class Distribution(Parameter):
 
     def describe(self) -> dict[str, Any]:
         frozen = self.frozen
-        return {
-            "kind": "distribution",
-            "name": frozen.dist.name,
-            "args": list(frozen.args),
-            "kwargs": frozen.kwds,
-        }
+        return {"kind": "distribution", "name": frozen.dist.name, "args": list(frozen.args), "kwargs": frozen.kwds}
 
 
 def _contents(value: Any) -> object:

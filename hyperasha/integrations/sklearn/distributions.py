@@ -2,19 +2,14 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from hyperasha.space import Config, Space
-from hyperasha.space.parameters import Choice, Distribution, Float, Int, Parameter, When
+from hyperasha.space.parameters import Choice, Distribution, Float, Int, Parameter
 from hyperasha.space.spellings import as_parameter
 
 _BRANCH = "param_distributions"  # the parameter that picks one dict of a list
-
-
-@dataclass(frozen=True)
-class _ConditionalDistribution(Distribution):
-    when: When = None
 
 
 class Distributions:
@@ -74,4 +69,4 @@ def _from_scipy(frozen: Any) -> Parameter:
             return Float(low, high)
         case "loguniform" | "reciprocal" if low > 0 and math.isclose(frozen.median(), math.sqrt(low * high)):
             return Float(low, high, log=True)
-    return _ConditionalDistribution(frozen)
+    return Distribution(frozen)

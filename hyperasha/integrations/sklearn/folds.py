@@ -33,7 +33,7 @@ class Problem:
     fit_params: dict[str, Any]
     scorer: Any
     score_params: dict[str, Any]
-    refit: object
+    refit: str | None  # the name of a score, if the search's `refit` is one
     train_scores: bool
     error_score: Any
     resource: Resource
@@ -46,7 +46,7 @@ class Problem:
     def tuned_score(self, numbers: Iterable[str]) -> str:
         """The test score that the search maximises: the one that `refit` names, else the first."""
         names = [name for name in numbers if name.startswith("test_")]
-        if not isinstance(self.refit, str) or names == ["test_score"]:
+        if self.refit is None or names == ["test_score"]:
             return names[0]
         if f"test_{self.refit}" not in names:
             raise ValueError(f"refit must name one of the scores {[name[5:] for name in names]}, got {self.refit!r}")

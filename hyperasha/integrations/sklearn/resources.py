@@ -1,7 +1,6 @@
 """The three kinds of resource: what it means to train an estimator on a given amount."""
 
 import inspect
-from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -33,7 +32,7 @@ _WARM_STARTABLE = {
 }
 
 
-class Resource(ABC):
+class Resource:
     """Trains an estimator up to an amount."""
 
     def params(self, amount: int) -> dict[str, int]:
@@ -48,9 +47,9 @@ class Resource(ABC):
         """Whether training this estimator further is as good as training it afresh."""
         return False
 
-    @abstractmethod
     def train(self, estimator: Any, data: tuple[Any, ...], params: dict[str, Any], done: int, amount: int) -> None:
         """Take an estimator that has had `done` to `amount`. `data` is X, and y if there is one."""
+        estimator.fit(*data, **params)
 
 
 class Samples(Resource):
@@ -73,9 +72,6 @@ class Samples(Resource):
         if count >= len(train):
             return train
         return train[np.sort(np.argpartition(self._place_in_queue[train], count)[:count])]
-
-    def train(self, estimator: Any, data: tuple[Any, ...], params: dict[str, Any], done: int, amount: int) -> None:
-        estimator.fit(*data, **params)
 
 
 class EstimatorParameter(Resource):
