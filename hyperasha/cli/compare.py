@@ -1,7 +1,6 @@
 """The subcommand `compare`: runs side by side at equal resource."""
 
 from argparse import Namespace
-from typing import Any
 
 from brackets import Status
 from hyperasha.analysis import export
@@ -38,16 +37,15 @@ def compare(args: Namespace) -> None:
         ]
         show_json({"mode": results[0].mode, "resources": marks, "target": target, "runs": runs})
         return
-    rows: list[list[Any]] = [
-        [*map(number, own), number(cost), name] for own, cost, name in zip(scores, needed, names, strict=True)
-    ]
+    rows = [[*map(number, own), number(cost), name] for own, cost, name in zip(scores, needed, names, strict=True)]
+    endings = [[*_ending(result), name] for result, name in zip(results, names, strict=True)]
     lines = [
         f"Best fully trained score by total resource ({'lower' if sign == 1 else 'higher'} is better)",
         *table([*(f"at {number(mark)}" for mark in marks), f"resource to reach {number(target)}", "run"], rows, 1),
         "Each is a single seed's score, picked as the best of many, so it flatters its run.",
         "",
         "At the end of each run",
-        *table(["trials", "resource", "winner", "estimate", "95% interval", "run"], _endings(names, results), 1),
+        *table(["trials", "resource", "winner", "estimate", "95% interval", "run"], endings, 1),
     ]
     if not all(result.estimate for result in results):
         lines.append("For an estimate from fresh seeds: hyperasha retrain DIR")
@@ -75,15 +73,7 @@ def _improvements(result: Result) -> list[tuple[float, float]]:
     return found
 
 
-def _endings(names: list[str], results: list[Result]) -> list[list[Any]]:
-    return [
-        [
-            len(result.trials),
-            number(result.used),
-            f"trial {result.best.id}" if result.best else "-",
-            number(result.estimate.mean if result.estimate else None),
-            interval_text(result.estimate),
-            name,
-        ]
-        for name, result in zip(names, results, strict=True)
-    ]
+def _ending(result: Result) -> list[object]:
+    winner = f"trial {result.best.id}" if result.best else "-"
+    estimate = number(result.estimate.mean if result.estimate else None)
+    return [len(result.trials), number(result.used), winner, estimate, interval_text(result.estimate)]

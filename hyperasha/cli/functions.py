@@ -22,13 +22,12 @@ class Function:
             raise ValueError(f'must be like "train.py:function" or "package.module:function", got {reference!r}')
         self._reference, self._folder = reference, folder
         module = _imported(where, folder)
-        self.function = getattr(module, name, None)
+        self.function: Any = getattr(module, name, None)
         if not callable(self.function):
             functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
             raise ValueError(f"{where} has no function {name!r}{hint(name, functions)}")
 
     def __call__(self, argument: Any) -> Any:
-        assert self.function is not None
         return self.function(argument)
 
     def _fingerprint(self) -> dict[str, object]:

@@ -87,13 +87,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "print the winning configuration, or the command that trains it",
         "examples:\n  hyperasha best runs/a -o final.toml\n  hyperasha best runs/a -f command -o final.sh",
     )
-    sub.add_argument(
-        "-f",
-        "--format",
-        type=str.lower,
-        choices=["json", "toml", "command"],
-        help="default: by the output's suffix, else json",
-    )
+    _add_format(sub, "json", "toml", "command")
     _add_output(sub, "default: stdout")
 
     sub = command(
@@ -120,9 +114,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "write the trials as CSV or JSON",
         "examples:\n  hyperasha export runs/a -o trials.csv\n  hyperasha export runs/a --table reports -o curves.csv",
     )
-    sub.add_argument(
-        "-f", "--format", type=str.lower, choices=["csv", "json"], help="default: by the output's suffix, else csv"
-    )
+    _add_format(sub, "csv", "json")
     sub.add_argument(
         "-t", "--table", type=str.lower, choices=list(TABLES), help="default: trials in CSV, everything in JSON"
     )
@@ -153,6 +145,11 @@ def _add_running(parser: argparse.ArgumentParser) -> None:
         "--allow-changes", action="store_true", help="keep earlier scores although the script or its settings changed"
     )
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+
+
+def _add_format(parser: argparse.ArgumentParser, *formats: str) -> None:
+    default = f"default: by the output's suffix, else {formats[0]}"
+    parser.add_argument("-f", "--format", type=str.lower, choices=list(formats), help=default)
 
 
 def _add_output(parser: argparse.ArgumentParser, default: str) -> None:

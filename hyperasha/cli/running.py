@@ -55,7 +55,7 @@ def retrain(args: Namespace) -> None:
     """Retrain the shortlist of a run folder with the command or objective that searched."""
     directory = args.directory.resolve()
     given = _given(args, "top", "seeds", "test_seeds")
-    plan = replace(Retrain(), **given)
+    plan = Retrain(**given)
     if not (directory / paths.JOURNAL).is_file():
         load(directory)  # says what is wrong with it
     search, allow_changes = _search_to_retrain(args, directory), args.allow_changes

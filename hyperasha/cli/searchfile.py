@@ -37,6 +37,7 @@ class SearchFile:
     text: str = field(repr=False)  # it may hold secrets
     overrides: Table = field(default_factory=dict)
     baseline: bool = False
+    is_old: bool = False  # whether version 0.1 stored it in a run folder
 
     @classmethod
     def read(cls, path: Path) -> "SearchFile":
@@ -86,8 +87,10 @@ class SearchFile:
             raise ValueError("give at least one of budget, n_trials and timeout, got none of them")
         search = {name: keys[name] for name in ("max_resource", "seed", *LIMITS) if name in keys}
         search |= {name: folded(keys[name]) for name in ("mode", "sampler") if name in keys}
+        parameters = self._parameters()
+        constraint = self._function("constraint").function if "constraint" in keys else None
         search |= {
-            "space": Space(self._parameters(), self._function("constraint") if "constraint" in keys else None),
+            "space": Space(parameters, constraint),
             "configs": self._configs(),
             "schedule": tables.schedule(keys.get("schedule", {})),
             "retrain": tables.retrain(keys.get("retrain", False)),
@@ -106,21 +109,18 @@ class SearchFile:
         """The `score` argument."""
         given = self.keys.get("score")
         if isinstance(given, str) and ":" in given:
-            return self._function("score")
+            return self._function("score").function
         return None if given is None else tables.score(given)
 
     def runner(self, directory: Path, progress: bool) -> Runner:
         """What runs the trials of the run folder `directory`."""
         keys = self.keys
         pool = LocalPool(keys.get("n_jobs", 1), gpus=keys.get("gpus"), threads=keys.get("threads"))
-        return Runner.checked(self._objective(directory), 1, pool, keys.get("trial_timeout"), progress)
-
-    def _objective(self, directory: Path) -> Objective:
-        keys = self.keys
         if "objective" in keys:
-            with within("objective"):
-                return Function(keys["objective"], self.folder)
-        return Command(self.command_line(), commands.reporting(keys), commands.resumes(keys), directory)
+            objective: Objective = self._function("objective")
+        else:
+            objective = Command(self.command_line(), commands.reporting(keys), commands.resumes(keys), directory)
+        return Runner.checked(objective, 1, pool, keys.get("trial_timeout"), progress)
 
     def command_line(self) -> CommandLine:
         """How a trial's command is made. This runs none of the user's code."""
@@ -142,9 +142,9 @@ class SearchFile:
         _check_plain("configs", configs)
         return [typed(f"configs[{i}]", config, dict) for i, config in enumerate(configs)]
 
-    def _function(self, key: str) -> Any:
+    def _function(self, key: str) -> Function:
         with within(key):
-            return Function(self.keys[key], self.folder).function
+            return Function(self.keys[key], self.folder)
 
 
 def _without_secrets(text: str, number: int) -> str:

@@ -35,29 +35,9 @@ def store(search: SearchFile, directory: Path) -> None:
 
 def recall(directory: Path) -> SearchFile | None:
     """The search file as it was at the latest `run`, or None if Python started this search."""
-    return _read(directory)[0]
-
-
-def changed_without_fingerprints(search: SearchFile, directory: Path) -> list[str]:
-    """The keys that train differently than before, in a folder of version 0.1, whose journal can't tell."""
-    earlier, is_old = _read(directory)
-    if earlier is None or not is_old:
-        return []
-    before, now = _training(earlier.keys), _training(search.keys)
-    return [name for name in before | now if before.get(name) != now.get(name)]
-
-
-def _training(keys: Table) -> Table:
-    training = {key: keys[key] for key in TRAINING if key in keys and key != "env"}
-    env = {f"env.{name}": value for name, value in keys.get("env", {}).items()}
-    return training | env | {"booleans": commands.booleans(keys)}
-
-
-def _read(directory: Path) -> tuple[SearchFile | None, bool]:
-    """The stored search file, and whether version 0.1 stored it."""
     path = directory / paths.SEARCH_FILE
     if not path.is_file():
-        return None, False
+        return None
     try:
         record = json.loads(path.read_bytes())
         # The project may have moved with its runs, or the run folder alone.
@@ -67,7 +47,23 @@ def _read(directory: Path) -> tuple[SearchFile | None, bool]:
     except (ValueError, LookupError, TypeError) as error:
         problem = f"{type(error).__name__}: {error}"  # the repr of some errors holds the whole file
         raise ValueError(f"{path} is damaged ({problem}); delete it, and name the search file instead") from None
-    is_old = "format" not in record
-    if is_old and "command" in search.keys:  # it didn't have to say how false is passed, and must go on as it began
+    search.is_old = "format" not in record
+    if search.is_old and "command" in search.keys:
+        # It didn't have to say how false is passed, and must go on as it began.
         search.overrides["booleans"] = commands.booleans(search.keys)
-    return search, is_old
+    return search
+
+
+def changed_without_fingerprints(search: SearchFile, directory: Path) -> list[str]:
+    """The keys that train differently than before, in a folder of version 0.1, whose journal can't tell."""
+    earlier = recall(directory)
+    if earlier is None or not earlier.is_old:
+        return []
+    before, now = _training(earlier.keys), _training(search.keys)
+    return [name for name in before | now if before.get(name) != now.get(name)]
+
+
+def _training(keys: Table) -> Table:
+    training = {key: keys[key] for key in TRAINING if key in keys and key != "env"}
+    env = {f"env.{name}": value for name, value in keys.get("env", {}).items()}
+    return training | env | {"booleans": commands.booleans(keys)}

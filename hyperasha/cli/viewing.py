@@ -65,10 +65,10 @@ def export(args: Namespace) -> None:
     """Write a table as CSV, or the result as JSON."""
     form = _format(args, "csv", "json")
     result = load(args.directory)
-    _deliver(
-        args,
-        tables.to_csv(result, args.table or "trials") if form == "csv" else tables.to_json(result, args.table) + "\n",
-    )
+    if form == "csv":
+        _deliver(args, tables.to_csv(result, args.table or "trials"))
+    else:
+        _deliver(args, tables.to_json(result, args.table) + "\n")
 
 
 def _format(args: Namespace, default: str, other: str) -> str:
