@@ -134,15 +134,14 @@ def _run_row(run: TrialRecord) -> Row:
     row = _run_summary(run)
     row["seconds"] = round(run.seconds, 4)
     row["failure"], row["message"] = (str(run.failure.kind), run.failure.message) if run.failure else (None, None)
-    for name, value in run.config.items():
-        row[f"config.{name}"] = value
+    row |= _cells("config", run.config)
     for metrics in run.metrics.values():
-        row |= _metric_cells(metrics)
+        row |= _cells("metric", metrics)
     return row
 
 
-def _metric_cells(metrics: Mapping[str, Any]) -> Row:
-    return {f"metric.{name}": value for name, value in metrics.items()}
+def _cells(prefix: str, values: Mapping[str, Any]) -> Row:
+    return {f"{prefix}.{name}": value for name, value in values.items()}
 
 
 def _trials(result: Snapshot) -> Iterator[Row]:
@@ -164,7 +163,7 @@ def _reports(result: Snapshot) -> Iterator[Row]:
         phase = str(run.phase)
         for resource, value in run.curve:
             row = {"id": run.id, "phase": phase, "resource": resource, "value": value}
-            yield row | _metric_cells(run.metrics[resource]) if resource in run.metrics else row
+            yield row | _cells("metric", run.metrics[resource]) if resource in run.metrics else row
 
 
 def _rungs(result: Snapshot) -> Iterator[Row]:

@@ -140,14 +140,10 @@ class Facts:
         for judgment in trial.rungs:
             if judgment.rung == level:
                 return self.sign * judgment.score
-        score = self.score_from_curve(trial, level)
-        return None if score is None else self.sign * score
-
-    def score_from_curve(self, trial: TrialRecord, level: float) -> float | None:
-        """A trial's score at its first report from `level` on, if it has one and the score is built in."""
+        # No rung judged it there, so score its curve up to its first report from `level` on.
         count = bisect_left(trial.resources, level * REACH) + 1
         if not self.score or count > len(trial.resources):
             return None
         resources = trial.resources[:count]
         samples = {i: trial.samples[at] for i, at in enumerate(resources) if at in trial.samples}
-        return self.score.of(Curve(resources, list(trial.values[:count]), samples), self.sign)
+        return self.sign * self.score.of(Curve(resources, list(trial.values[:count]), samples), self.sign)

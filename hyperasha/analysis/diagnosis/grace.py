@@ -13,7 +13,7 @@ from brackets import Status
 from brackets.ladder import quota, reached
 from hyperasha.analysis.diagnosis.facts import FEWEST_LEADERS, Facts
 from hyperasha.analysis.diagnosis.findings import Finding, Severity
-from hyperasha.analysis.diagnosis.rungs import is_tied
+from hyperasha.analysis.diagnosis.rungs import grace_advice, is_tied
 from hyperasha.analysis.diagnosis.stats import correlation_if_below, evenly, rank_correlation
 from hyperasha.analysis.text import listed, number
 from hyperasha.records import TrialRecord
@@ -47,19 +47,15 @@ def findings(facts: Facts, with_correlations: bool) -> Iterator[Finding]:
     if advised and (misleading := [level for level in levels if level.in_use and level.fault]):
         message = f"The rung at {number(misleading[-1].resource)} is a poor guide to the end: {misleading[-1].fault}."
         evidence = {"rungs": [level.resource for level in misleading], "grace_period": advised[0]}
-        yield Finding("rung_misleads", Severity.WARNING, message, evidence, "grace_period", _advice(advised[0]))
+        yield Finding("rung_misleads", Severity.WARNING, message, evidence, "grace_period", grace_advice(advised[0]))
     if with_correlations and not facts.saw_only_survivors:
         yield from _prediction(facts, [level for level in levels if level.in_use])
     yield from _killed(facts, [level for level in levels if level.killed])
     if advised:
         grace, reason = advised
         current = min(ladder.rungs[0] for ladder in facts.result.ladders)
-        change = ("grace_period", _advice(grace)) if grace != current else (None, "")
+        change = ("grace_period", grace_advice(grace)) if grace != current else (None, "")
         yield Finding("grace_period", Severity.INFO, reason, {"grace_period": grace, "current": current}, *change)
-
-
-def _advice(grace: float) -> str:
-    return f"Next time, use Schedule(grace_period={grace:.12g})."
 
 
 def _candidates(facts: Facts) -> list[float]:

@@ -28,8 +28,13 @@ def is_tied(losses: list[float], eta: float) -> bool:
     return len(losses) >= FEWEST_TIED and _at_cutoff(losses, eta)[1] >= TIED_SHARE * len(losses)
 
 
+def grace_advice(grace: float) -> str:
+    """The advice to use another grace period."""
+    return f"Next time, use Schedule(grace_period={grace:.12g})."
+
+
 def _at_cutoff(losses: list[float], eta: float) -> tuple[float, int]:
-    """The worst loss that passes, and how too_many trials have it."""
+    """The worst loss that passes, and how many trials have it."""
     cutoff = sorted(losses)[max(1, quota(len(losses), eta)) - 1]
     return cutoff, losses.count(cutoff)
 
@@ -56,7 +61,7 @@ def _tied(facts: Facts) -> Iterator[Finding]:
     if flat_to_the_end or first.level > facts.tables[0].level:
         setting, advice = "objective", "Report a finer metric, such as a loss in place of an accuracy."
     else:
-        setting, advice = "grace_period", f"Next time, use Schedule(grace_period={grace:.12g})."
+        setting, advice = "grace_period", grace_advice(grace)
     yield Finding("rung_tied", Severity.WARNING, message, {"rungs": rows}, setting, advice)
 
 
@@ -82,9 +87,8 @@ def _promotion_rate(facts: Facts) -> Iterator[Finding]:
         )
         evidence = {"resource": table.level, "promoted": passed, "judged": judged, "expected": expected}
         setting, advice = _rate_remedy(facts, table, too_many)
-        yield Finding(
-            "promotion_rate", Severity.WARNING if setting else Severity.INFO, message, evidence, setting, advice
-        )
+        severity = Severity.WARNING if setting else Severity.INFO
+        yield Finding("promotion_rate", severity, message, evidence, setting, advice)
         return
 
 
@@ -112,14 +116,12 @@ def _thin(facts: Facts) -> Iterator[Finding]:
         f"{number(thin[0].level)}, where {needed(thin[0])} are needed."
     )
     # The top of a ladder is thin by design.
-    serious = len(thin) > len(facts.tables) / 2
+    severity = Severity.WARNING if len(thin) > len(facts.tables) / 2 else Severity.INFO
     setting = facts.binding_limit
     advice = f"Raise {setting}, or use fewer rungs: a longer grace_period or fewer brackets."
     if facts.schedule["min_rung_size"]:
         setting, advice = "min_rung_size", f"Lower min_rung_size, or raise {setting}."
-    yield Finding(
-        "rung_thin", Severity.WARNING if serious else Severity.INFO, message, {"rungs": rows}, setting, advice
-    )
+    yield Finding("rung_thin", severity, message, {"rungs": rows}, setting, advice)
 
 
 def _sparse(facts: Facts) -> Iterator[Finding]:

@@ -81,9 +81,8 @@ def progress(facts: Facts) -> list[Panel]:
 
 
 def _interval(name: str, x: float, estimate: Estimate, colour: str) -> Data:
-    text = (
-        f"mean {number(estimate.mean)} on {counted(estimate.seeds, 'seed')}<br>95% interval {interval_text(estimate)}"
-    )
+    seeds = counted(estimate.seeds, "seed")
+    text = f"mean {number(estimate.mean)} on {seeds}<br>95% interval {interval_text(estimate)}"
     trace = dots(name, [(x, estimate.mean, text)], colour, size=10, symbol="diamond")
     if math.isfinite(margin := estimate.high - estimate.mean):
         trace["error_y"] = {"type": "data", "array": [margin], "color": colour, "thickness": 1.5, "width": 4}
@@ -136,9 +135,9 @@ def curves(facts: Facts) -> list[Panel]:
     values = [value for path in paths.values() for _, value, _ in evenly(path, 4)]
     keep = [value for _, value, _ in paths.get(result.best.id, [])[-1:]] if result.best else []
     yaxis = score_axis("reported value", values, facts.sign, keep)
-    first = min([path[0][0] for path in paths.values() if path] + [ladder.rungs[0] for ladder in result.ladders])
+    grace = min(ladder.rungs[0] for ladder in result.ladders)
+    first = max(min([path[0][0] for path in paths.values() if path] + [grace]), grace / 10)
     last = max(result.max_resource, *(trial.resource for trial in reported))
-    first = max(first, min(ladder.rungs[0] for ladder in result.ladders) / 10)
     xaxis = log_axis("resource", first, last) if last >= 8 * first else titled("resource", range=[0, last * 1.04])
     panels = []
     for bracket, ladder in enumerate(result.ladders):

@@ -25,9 +25,8 @@ def table(facts: Facts) -> Data:
         place = None if trial.score is None else rank
         config = [_cell(builtin(trial.config[name])) if name in trial.config else None for name in names]
         rows.append([place, trial.id, status, trial.score, trial.resource, trial.bracket, seconds, trial.seed, *config])
-    columns = COLUMNS + list(map(printable, names))
     return {
-        "columns": columns,
+        "columns": COLUMNS + list(map(printable, names)),
         "fixed": len(COLUMNS),
         "rows": rows,
         "failures": list(failures),
