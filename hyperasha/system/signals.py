@@ -1,9 +1,9 @@
 """The signals that ask a process to stop: from a terminal, a job scheduler or a shutdown."""
 
 import contextlib
+import io
 import os
 import signal
-import socket
 from collections.abc import Iterable, Iterator
 
 STOP_SIGNALS = frozenset(number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGINT"))
@@ -32,13 +32,21 @@ def leave_terminal() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def forward_to(channel: socket.socket) -> None:
+def open_channel() -> tuple[io.FileIO, int]:
+    """Return the ends of a pipe that never blocks: one for `forwarded_stop_signal`, and one for `forward_to`."""
+    reading, writing = os.pipe()
+    os.set_blocking(reading, False)
+    os.set_blocking(writing, False)
+    return io.FileIO(reading), writing
+
+
+def forward_to(channel: int) -> None:
     """Write to `channel` the number of each signal that any Python handler in this process takes.
 
     Lightning and others catch SIGTERM or SIGINT and then raise, exit or return. Only this tells such an ending
     from the training's own. An asyncio loop can undo it, so call it again before each piece of work.
     """
-    signal.set_wakeup_fd(channel.fileno(), warn_on_full_buffer=False)
+    signal.set_wakeup_fd(channel, warn_on_full_buffer=False)
 
 
 def stop_forwarding_in_forks() -> None:
@@ -46,10 +54,7 @@ def stop_forwarding_in_forks() -> None:
     os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
 
 
-def forwarded_stop_signal(channel: socket.socket) -> str | None:
-    """Read the other, non-blocking end of `forward_to`'s channel, and name a stop signal if one has come."""
-    try:
-        numbers = channel.recv(2**16)
-    except BlockingIOError:
-        return None
-    return next((number.name for number in STOP_SIGNALS if number in numbers), None)
+def forwarded_stop_signal(channel: io.FileIO) -> str | None:
+    """Read the other end of `forward_to`'s channel, and name a stop signal if one has come."""
+    numbers = channel.read(2**16)
+    return next((number.name for number in STOP_SIGNALS if number in numbers), None) if numbers else None

@@ -4,7 +4,6 @@ import atexit
 import faulthandler
 import multiprocessing
 import os
-import socket
 import sys
 import threading
 import time
@@ -19,14 +18,13 @@ from hyperasha.execution.local.health import Health
 from hyperasha.execution.local.wire import Wire
 from hyperasha.execution.pool import ANSWERED, Ended, Fatal, Message
 from hyperasha.storage import logs
-from hyperasha.system import files, signals
+from hyperasha.system import signals
 
 
-def serve(end: socket.socket, signal_channel: socket.socket, payload_fd: int, directory: Path, mark: str) -> None:
+def serve(incoming: int, outgoing: int, signal_channel: int, payload_fd: int, directory: Path, mark: str) -> None:
     """Be a worker. The arguments are the other ends of what `Worker` holds."""
     signals.leave_terminal()
-    files.keep_from_children(end.fileno())  # a child that held it would hide our death
-    signal_channel.setblocking(False)
+    wire = Wire(incoming, outgoing)
     signals.forward_to(signal_channel)
     signals.stop_forwarding_in_forks()
     # Data loaders and vectorised environments fail under the start method that loky leaves.
@@ -34,14 +32,14 @@ def serve(end: socket.socket, signal_channel: socket.socket, payload_fd: int, di
     joblib_internals.divide_threads_among_nested_workers()
     faulthandler.enable()
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    _run_tasks(Wire(end), signal_channel, payload_fd, directory, Health(mark))
+    _run_tasks(wire, signal_channel, payload_fd, directory, Health(mark))
     # Before Python 3.13, multiprocessing first waits for our children, but a nested pool ends only in these
     # two steps. So take them now, in the order of an ordinary script's exit.
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
 
 
-def _run_tasks(wire: Wire, signal_channel: socket.socket, payload_fd: int, directory: Path, health: Health) -> None:
+def _run_tasks(wire: Wire, signal_channel: int, payload_fd: int, directory: Path, health: Health) -> None:
     pid = os.getpid()
 
     def send(message: Message) -> Decision:

@@ -4,7 +4,6 @@ import contextlib
 import multiprocessing
 import os
 import signal
-import socket
 import sys
 import threading
 import time
@@ -18,7 +17,7 @@ from hyperasha.execution.local.children import InheritedFile
 from hyperasha.execution.local.wire import Wire
 from hyperasha.execution.pool import Crashed, Message, Task
 from hyperasha.storage import logs
-from hyperasha.system import files, processes, signals
+from hyperasha.system import processes, signals
 from hyperasha.system.guard import Guard
 
 _starting = threading.Lock()  # the threads of a Dask worker share one daemon flag and one environment
@@ -41,26 +40,28 @@ class Worker:
         logs.path(directory, 0).parent.mkdir(exist_ok=True)
         self._guard: Guard | None = None
         self._mark = f"HYPERASHA_WORKER_{os.urandom(8).hex()}"
-        our_end, their_end = socket.socketpair()
-        self._wire = Wire(our_end)
-        self._signals, their_signals = socket.socketpair()
-        self._signals.setblocking(False)
-        files.keep_from_children(our_end.fileno())
-        arguments = their_end, their_signals, InheritedFile(payload_fd), directory, self._mark
+        (our_input, their_output), (their_input, our_output) = os.pipe(), os.pipe()
+        self._wire = Wire(our_input, our_output)
+        self._signals, their_signals = signals.open_channel()
+        their_ends = their_input, their_output, their_signals
+        arguments = *map(InheritedFile, [*their_ends, payload_fd]), directory, self._mark
         self._process = joblib_internals.loky_process(serve.serve, arguments, {**env, self._mark: "1"})
         resource_tracker.ensure_running()  # starting it unblocks SIGINT, so do that first
         try:
-            with their_end, their_signals, _free_of_dask_settings(), signals.blocked({signal.SIGINT}):
+            with _free_of_dask_settings(), signals.blocked({signal.SIGINT}):
                 self._process.start()
                 assert self._process.pid is not None
                 self._guard = Guard(self._process.pid, self._mark)
         except BaseException:
             Worker.kill_all([self])
             raise
+        finally:
+            for end in their_ends:
+                os.close(end)
 
     def fileno(self) -> int:
         """Return the descriptor that turns readable when `receive` has something."""
-        return self._wire.socket.fileno()
+        return self._wire.incoming.fileno()
 
     def send(self, message: Task | Decision) -> None:
         """Send a task or an answer. If the process is dead, `receive` will say so."""
@@ -72,16 +73,16 @@ class Worker:
         try:
             message: Message = self._wire.receive()
         except OSError:
-            self.join(0.1)  # its socket closes a moment before the exit code is known
+            self.join(0.1)  # its pipe closes a moment before the exit code is known
             return self._death()
         # After a stop signal the training may have been cut short, so not even a report can be trusted.
         return self._interruption() or message
 
     def check(self) -> Message | None:
-        """Look at the process itself: a child forked by C code can hold a dead worker's socket open."""
+        """Look at the process itself: a child forked by C code can hold a dead worker's pipe open."""
         if self._process.exitcode is None:
             return None
-        return self.receive() if connection.wait([self._wire.socket], 0) else self._death()
+        return self.receive() if connection.wait([self.fileno()], 0) else self._death()
 
     def _death(self) -> Crashed:
         code = self._process.exitcode
@@ -95,7 +96,7 @@ class Worker:
 
     def disconnect(self) -> None:
         """Close our end, upon which an idle worker runs its exit handlers and exits."""
-        self._wire.socket.close()
+        self._wire.close()
 
     def join(self, timeout: float) -> None:
         """Wait up to `timeout` seconds for the process to exit."""
