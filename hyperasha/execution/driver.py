@@ -146,11 +146,12 @@ class _Driver:
             if (lost := now - before - _TICK) > _TICK:
                 self._expiries = {trial: expiry + lost for trial, expiry in self._expiries.items()}
             before = now
-            expiry = self._end_overdue_trials(now)
+            self._end_overdue_trials(now)
             self._fill_free_workers()
             if not self._running and (self._session.capacity or self._tuner.finished):
                 return
             self._show(now)
+            expiry = next(iter(self._expiries.values()), math.inf)
             self._session.wait(max(0, min(self._deadline, expiry, self._display_due) - now))
 
     def _fill_free_workers(self) -> None:
@@ -248,15 +249,14 @@ class _Driver:
         self._release(trial)
         self._tuner.fail(job, kind, message, traceback)
 
-    def _end_overdue_trials(self, now: float) -> float:
-        """Kill the trials that are past `trial_timeout`, and return when the next one will be."""
+    def _end_overdue_trials(self, now: float) -> None:
+        """Kill the trials that are past `trial_timeout`."""
         while self._expiries:
             trial, expiry = next(iter(self._expiries.items()))
             if expiry > now:
-                return expiry
+                return
             self._session.kill(trial)
             self._fail(trial, "timeout", f"still running after trial_timeout={self._runner.trial_timeout} s")
-        return math.inf
 
     def _show(self, now: float) -> None:
         if now >= self._display_due:

@@ -89,7 +89,10 @@ class Session(ABC):
 
     @abstractmethod
     def start(self, task: Task) -> None:
-        """Start a task, without waiting for it. No two running tasks have the same trial id."""
+        """Start a task, without waiting for it. No two running tasks have the same trial id.
+
+        The handler may hear `Started` before this returns.
+        """
 
     @abstractmethod
     def wait(self, timeout: float) -> None:

@@ -16,7 +16,7 @@ from hyperasha.execution.local import joblib_internals, payload, script
 from hyperasha.execution.local.children import ScriptNames
 from hyperasha.execution.local.health import Health
 from hyperasha.execution.local.wire import Wire
-from hyperasha.execution.pool import ANSWERED, Ended, Fatal, Message
+from hyperasha.execution.pool import ANSWERED, Ended, Fatal, Message, Started
 from hyperasha.storage import logs
 from hyperasha.system import signals
 
@@ -40,13 +40,14 @@ def serve(incoming: int, outgoing: int, signal_channel: int, payload_fd: int, di
 
 
 def _run_tasks(wire: Wire, signal_channel: int, payload_fd: int, directory: Path, health: Health) -> None:
-    pid = os.getpid()
+    pid, is_first_task = os.getpid(), True
 
     def send(message: Message) -> Decision:
         if os.getpid() != pid:
             raise RuntimeError("trial.report must be called in the objective's own process, not in a child")
         try:
-            wire.send(message)
+            if is_first_task or not isinstance(message, Started):  # `Slots` knows when a later task starts
+                wire.send(message)
             if not isinstance(message, ANSWERED):
                 return Decision.CONTINUE
             decision: Decision = wire.receive()
@@ -83,3 +84,4 @@ def _run_tasks(wire: Wire, signal_channel: int, payload_fd: int, directory: Path
                 send(last._replace(retire=True))
                 return
         send(last)
+        is_first_task = False

@@ -11,7 +11,7 @@ from pathlib import Path
 from hyperasha.execution.local.dispatch import Dispatcher
 from hyperasha.execution.local.hardware import Share
 from hyperasha.execution.local.worker import Worker
-from hyperasha.execution.pool import ANSWERED, LAST, Ended, Fatal, Handler, Message, Session, Task
+from hyperasha.execution.pool import ANSWERED, LAST, Ended, Fatal, Handler, Message, Session, Started, Task
 from hyperasha.storage import logs
 
 _LIVENESS_INTERVAL = 1.0  # seconds
@@ -106,6 +106,8 @@ class Slots(Session):
         slot.task = task
         if slot.exit_deadline is None:  # otherwise the old process may still hold the GPU's memory
             self._worker(slot).send(task)
+            if slot.used:  # it begins at once, and does not wake us to say so
+                self._handler(task.trial, Started())
             slot.used = True
 
     def _deliver(self, slot: _Slot, message: Message) -> None:

@@ -179,3 +179,8 @@ def test_workers_spread_over_the_gpus_and_one_that_does_not_exist_fails_no_trial
         return float(os.environ["CUDA_VISIBLE_DEVICES"])
 
     assert [trial.score for trial in search(objective, tmp_path, 6, n_jobs=2).trials] == [4] * 6
+
+
+def test_trial_timeout_also_ends_a_trial_that_is_not_its_workers_first(tmp_path):
+    result = search(lambda trial: time.sleep(60) if trial.id == 1 else 1.0, tmp_path, 3, trial_timeout=1)
+    assert [trial.failure and trial.failure.kind for trial in result.trials] == [None, "timeout", None]
