@@ -33,13 +33,18 @@ def file_fingerprint(path: str | os.PathLike[str]) -> dict[str, str]:
 
 def changed(before: dict[str, str], now: dict[str, str]) -> list[str]:
     """The names of the parts that differ. Empty if the content is the same, under whatever names."""
-    unread = tuple(part for parts in (before, now) for part in parts.values() if part.endswith(OPTIONAL))
-    before, now = ({n: part for n, part in parts.items() if not part.startswith(unread)} for parts in (before, now))
+    unread = {part for part in [*before.values(), *now.values()] if part.endswith(OPTIONAL)}
+    before, now = _without(unread, before), _without(unread, now)
     if sorted(before.values()) == sorted(now.values()):
         return []
     # One new part shifts the places of all later ones, so places count only if no content differs.
     old, new = ({name: part.partition(":")[2] for name, part in parts.items()} for parts in (before, now))
     return _only_in(new, old) or _only_in(old, new) or _only_in(now, before) or list(before)
+
+
+def _without(unread: set[str], parts: dict[str, str]) -> dict[str, str]:
+    """Leave out the paths and files at the places where one of two calls had nothing to read."""
+    return {name: part for name, part in parts.items() if part.partition(OPTIONAL)[0] + OPTIONAL not in unread}
 
 
 def _only_in(these: dict[str, str], those: dict[str, str]) -> list[str]:

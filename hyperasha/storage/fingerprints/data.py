@@ -1,5 +1,6 @@
 """Digests of arrays, tables, long lists and data files. The first trial waits for these, so the hash is a fast one."""
 
+import hashlib
 import os
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import msgspec
 import numpy as np
 import xxhash
 
-from hyperasha.storage.fingerprints.objects import is_own_class, library_name
+from hyperasha.storage.fingerprints.objects import NAMESPACES, is_own_class, library_name
 
 # A file above this many bytes takes too long to read, and is known by its size and the time of its last change.
 _LARGEST_FILE = 2**30
@@ -24,9 +25,10 @@ def is_data(value: object) -> bool:
 
 def content(value: Any) -> Any:
     """What stands for an array, tensor, sparse matrix or table: plain data, or simpler arrays."""
-    if hasattr(value, "iloc") and value.ndim == 2:
-        is_uniform = value.dtypes.nunique() == 1
-        return [list(value.columns), [np.asarray(part) for _, part in ([(0, value)] if is_uniform else value.items())]]
+    if hasattr(value, "iloc"):
+        return _table_content(value if value.ndim == 2 else value.to_frame())
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
+        return [np.asarray(value), value.mask]
     if hasattr(value, "tocsr"):
         matrix = value.tocsr()
         return [matrix.shape, matrix.data, matrix.indices, matrix.indptr]
@@ -38,6 +40,22 @@ def content(value: Any) -> Any:
     if isinstance(value, np.memmap) and value.filename and value.nbytes > _LARGEST_FILE:
         return [array.shape, array.strides, value.offset, _array_digest(array.flat[:1000]), file_digest(value.filename)]
     return [array.shape, str(array.dtype), array.ravel().tolist() if array.dtype.hasobject else _array_digest(array)]
+
+
+def _table_content(table: Any) -> Any:
+    index = table.index
+    if hasattr(index, "step"):  # a range, which would take memory if spelled out
+        labels = [index.start, index.step]
+    else:
+        labels = [_column_array(index.get_level_values(level)) for level in range(index.nlevels)]
+    is_one_array = table.dtypes.nunique() == 1 and isinstance(table.dtypes.iloc[0], np.dtype)
+    columns = [np.asarray(table)] if is_one_array else [_column_array(column) for _, column in table.items()]
+    return [list(table.columns), labels, columns]
+
+
+def _column_array(column: Any) -> Any:
+    # Periods and times with a zone would become objects of a library, whose content doesn't count.
+    return np.asarray(getattr(column.array, "asi8", column))
 
 
 def _array_digest(array: Any) -> str:
@@ -61,7 +79,9 @@ def bulk_digest(value: object) -> str | None:
             return item.item() if isinstance(item, np.generic) else content(item)
         if isinstance(item, Path):
             return item.name
-        return getattr(item, "__dict__", None) if is_own_class(type(item)) else library_name(type(item))
+        if is_own_class(type(item)) or isinstance(item, NAMESPACES):
+            return object.__getstate__(item)  # its attributes, also those in slots
+        return library_name(type(item))
 
     try:
         return xxhash.xxh3_64_hexdigest(msgspec.msgpack.encode(value, enc_hook=simpler, order="deterministic"))
@@ -70,8 +90,12 @@ def bulk_digest(value: object) -> str | None:
 
 
 def file_digest(path: str | os.PathLike[str]) -> str:
-    """The digest of a data file."""
-    status = os.stat(path)
-    if status.st_size > _LARGEST_FILE:
-        return f"{status.st_size} bytes at {status.st_mtime_ns}"
-    return xxhash.xxh3_64_hexdigest(Path(path).read_bytes())
+    """The digest of a data file. Empty if it can't be read."""
+    try:
+        status = os.stat(path)
+        if status.st_size > _LARGEST_FILE:
+            return f"{status.st_size} bytes at {status.st_mtime_ns}"
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
+    except OSError:
+        return ""

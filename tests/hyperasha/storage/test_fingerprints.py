@@ -78,6 +78,14 @@ EDITS = [
     "class P:\n  def __init__(s, k): s.k = k\nf = [P(0) for _ in range(30_000)]\nf[23_457].k = ?",
     "f = [[[[0] for _ in range(23)] for _ in range(900)], np.full(3, ?)]",
     "import pandas as pd\nf = pd.DataFrame({'a': 0.0, 'b': ['a'] * 200_000})\nf.loc[67_891, 'b'] = '?'",
+    "import pandas as pd\nf = pd.DataFrame({'a': [1.0, 2.0]}, index=[0, ?])",
+    "import pandas as pd\nf = pd.Series([1.0, 2.0], index=[['a', 'a'], [0, ?]])",
+    "import pandas as pd\nf = pd.Series(range(9))[?:][:3] - ?",
+    "import pandas as pd\nf = pd.DataFrame({'a': pd.date_range('200?', periods=5, tz='UTC')})",
+    "import pandas as pd\nf = pd.Series(pd.period_range('200?', periods=5, freq='D'))",
+    "f = np.ma.array([5, 5], mask=[0, ? - 1])",
+    "class P:\n  __slots__ = ['k']\nf = [P() for _ in range(3000)]\nf[1237].k = ?",
+    "f = [argparse.Namespace(k=0) for _ in range(3000)]\nf[1237].k = ?",
     "S = {'n': ?}\ndef f(x):\n  S.update(x)\n  return S['n']",
     "S = {'n': ?}\ndef f(x):\n  for k in x: S[k] = x[k]\n  return dict(**S)",
     "class A:\n  K = ?\ndef f(x): return globals()[x]()",
@@ -164,6 +172,12 @@ def test_a_file_that_the_function_loads_is_known_by_content(load, tmp_path, monk
         np.save("x.npy", [value])
         found.append(fingerprint(function))
     assert [changed(*pair) for pair in itertools.pairwise(found)] == [[], [], ["the file x.npy"]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs a file that not even root can read")
+def test_a_file_that_cannot_be_read_hides_no_edit(load):
+    first, edited = (fingerprint(load(f"def f(x): return np.load('/proc/self/mem') + {n}")) for n in "12")
+    assert changed(first, edited) == ["f"]
 
 
 def test_a_file_that_the_function_also_writes_is_left_out(load, tmp_path):
