@@ -79,9 +79,10 @@ def bulk_digest(value: object) -> str | None:
             return item.item() if isinstance(item, np.generic) else content(item)
         if isinstance(item, Path):
             return item.name
-        if is_own_class(type(item)) or isinstance(item, NAMESPACES):
+        kind: type = type(item)
+        if is_own_class(kind) or issubclass(kind, NAMESPACES):
             return object.__getstate__(item)  # its attributes, also those in slots
-        return library_name(type(item))
+        return library_name(kind)
 
     try:
         return xxhash.xxh3_64_hexdigest(msgspec.msgpack.encode(value, enc_hook=simpler, order="deterministic"))

@@ -92,7 +92,7 @@ class CodeWalk(ABC):
         for name in found.imports:
             with contextlib.suppress(ImportError):
                 self._import(importlib.util.resolve_name(name, function.__globals__.get("__package__")))
-        named_code = []
+        named_code: list[Any] = []
         for name in found.outside:
             owner, value = look_up(function, name)
             if any(use.path == (name,) and use.action != "read" for use in found.uses if not use.aliased):
