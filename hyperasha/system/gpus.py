@@ -5,7 +5,6 @@ No GPU library is loaded for this: that would take seconds, and hold memory on a
 
 import os
 import re
-import subprocess
 
 # AMD's runtime prefers HIP's variable to CUDA's, and both count within ROCR's. So the first that is set decides.
 _VARIABLES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
@@ -21,6 +20,8 @@ def visible() -> list[str] | None:
     """Return the names of the devices, in the order of "cuda:0", "cuda:1" and so on; None if nothing lists them."""
     if setting := preset():
         return [name for name in setting[1].replace(" ", "").split(",") if name not in ("", "-1", "NoDevFiles")]
+    import subprocess  # `import hyperasha` needs it nowhere else
+
     for command in _LISTING_COMMANDS:
         try:
             listing = subprocess.run(command, capture_output=True, text=True, timeout=30).stdout
