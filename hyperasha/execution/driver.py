@@ -40,12 +40,7 @@ class Runner:
 
     @classmethod
     def checked(
-        cls,
-        objective: Objective,
-        n_jobs: int,
-        pool: Pool | None,
-        trial_timeout: float | None,
-        progress: bool,
+        cls, objective: Objective, n_jobs: int, pool: Pool | None, trial_timeout: float | None, progress: bool
     ) -> "Runner":
         """Check the arguments that say how to run, as `tune` takes them."""
         if not callable(objective):
@@ -62,12 +57,8 @@ class Runner:
             raise ValueError(
                 f"trial_timeout needs worker processes, got trial_timeout={trial_timeout!r} and pool={pool!r}"
             )
-        return cls(
-            objective,
-            pool,
-            math.inf if trial_timeout is None else positive("trial_timeout", trial_timeout),
-            progress,
-        )
+        seconds = math.inf if trial_timeout is None else positive("trial_timeout", trial_timeout)
+        return cls(objective, pool, seconds, progress)
 
     def run(self, tuner: Tuner) -> Result:
         """Run the tuner's jobs until it has no more, or the time is up."""

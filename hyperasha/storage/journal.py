@@ -192,7 +192,8 @@ class Journal:
         self._file.close()
 
     def _keep_synced(self) -> None:
-        while True:
+        closing = False
+        while not closing:
             closing = self._closing.wait(SYNC_SECONDS)
             if self._dirty:
                 self._dirty = False
@@ -200,5 +201,3 @@ class Journal:
                     sync_file(self._file.fileno())
                 except OSError as error:
                     self._failure = error
-            if closing:
-                return

@@ -3,8 +3,10 @@
 import contextlib
 import io
 import os
+import re
 import signal
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 STOP_SIGNALS = frozenset(number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGINT"))
 
@@ -58,3 +60,12 @@ def forwarded_stop_signal(channel: io.FileIO) -> str | None:
     """Read the other end of `forward_to`'s channel, and name a stop signal if one has come."""
     numbers = channel.read(2**16)
     return next((number.name for number in STOP_SIGNALS if number in numbers), None) if numbers else None
+
+
+def has_handler(pid: int, number: int) -> bool:
+    """Tell whether a process has a handler for a signal. Only Linux shows that, so elsewhere the answer is no."""
+    try:
+        mask = re.search(rb"SigCgt:\s*(\w+)", Path(f"/proc/{pid}/status").read_bytes())
+    except OSError:
+        return False
+    return bool(mask and int(mask[1], 16) >> (number - 1) & 1)

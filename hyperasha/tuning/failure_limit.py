@@ -13,13 +13,13 @@ from collections.abc import Sequence
 
 from brackets import Status
 from brackets.ladder import reached
-from hyperasha.records import Failure, FailureKind, Phase
+from hyperasha.records import Failure, Phase
 from hyperasha.state.ranking import trained
 from hyperasha.state.runs import Run
 from hyperasha.state.search_state import SearchState
 from hyperasha.storage.events import Excused
 from hyperasha.tuning.retries import awaits_mend, has_scores
-from hyperasha.tuning.streaks import JobLog, set_apart
+from hyperasha.tuning.streaks import JobLog, faults_among, set_apart
 
 # The failures in a row that end a search:
 FAULTS = 8  # if neither chance nor the configurations explain them
@@ -72,7 +72,7 @@ class FailureLimit:
         elif self._failures_until_check <= 0:
             (streak, certain), resumes = self._log.streak(), self._log.failed_resumes()
             self._failures_until_check = len(streak) // 10 if len(streak) > REJECTIONS else 0  # a check reads them all
-            if len(_faults(streak)) >= MOST_FAULTS or len(streak) >= MOST_REJECTIONS or self._is_broken(certain):
+            if len(faults_among(streak)) >= MOST_FAULTS or len(streak) >= MOST_REJECTIONS or self._is_broken(certain):
                 self._cause = streak
             elif self._is_enough(len(_first_time(resumes)), FAILED_RESUMES):
                 self._cause = resumes
@@ -83,9 +83,8 @@ class FailureLimit:
             return []
         late = [trial for trial in self._log.streak()[0] if trial.resource]
         # A few failures are nothing unusual. But one after a whole training is too dear to wait for another.
-        telling = len(late) >= FAULTS // 2 or any(
-            reached(t.resource, self._state.definition.max_resource) for t in late
-        )
+        max_resource = self._state.definition.max_resource
+        telling = len(late) >= FAULTS // 2 or any(reached(trial.resource, max_resource) for trial in late)
         resumes = self._log.failed_resumes()
         failed = late if telling and not self._got_past(late) else resumes if len(resumes) > 1 else []
         self._may_need_control = bool(failed) and len(self._controls) < CONTROLS
@@ -100,7 +99,7 @@ class FailureLimit:
         state = self._state
         if self._log.latest_failure is None or (state.ledger.on_worker and not self.tripped):
             return None
-        faults, resumes = _faults(self._log.streak()[0]), self._log.failed_resumes()
+        faults, resumes = faults_among(self._log.streak()[0]), self._log.failed_resumes()
         if not self.tripped and len(resumes) > 1:
             self._cause = resumes
         elif not self.tripped and len(faults) > 2 and not self._got_past(faults):
@@ -117,7 +116,7 @@ class FailureLimit:
     def _is_broken(self, streak: list[Run]) -> bool:
         """Whether a streak is the fault of something other than its configurations."""
         # A trial that fails again after it was excused proves nothing, or a real failure would block every later call.
-        state, faults = self._state, _first_time(_faults(streak))
+        state, faults = self._state, _first_time(faults_among(streak))
         if len(faults) < FAULTS // 2 and len(streak) < REJECTIONS:
             return False
         lowest, worked = min(trial.resource for trial in streak), self._got_past(streak)
@@ -127,10 +126,9 @@ class FailureLimit:
             # Of the first trials, the first rung stops some before they meet a bug that comes right after it.
             early = all(trial.resource <= state.first_report for trial in streak) and len(self._log.jobs) >= FAULTS
             return self._is_enough(len(faults), FAULTS // 2 if early else FAULTS)
-        failed = sum(t.failure is not None and t.resource >= lowest for t in state.trials[-RECENT_TRIALS:]) - len(
-            streak
-        )
-        rate = (max(0, failed) + 1) / (max(0, failed) + len(worked) + 2)
+        failed = sum(trial.failure is not None and trial.resource >= lowest for trial in state.trials[-RECENT_TRIALS:])
+        failed_before = max(0, failed - len(streak))
+        rate = (failed_before + 1) / (failed_before + len(worked) + 2)
         if len(faults) < FAULTS or rate ** len(faults) * len(state.trials) > IMPLAUSIBLE:
             return False
         return all(_NETWORK_ERROR.match(_failure(trial).message) for trial in faults) or not set_apart(faults, worked)
@@ -181,10 +179,6 @@ class FailureLimit:
 def _failure(run: Run) -> Failure:
     assert run.failure
     return run.failure
-
-
-def _faults(streak: Sequence[Run]) -> list[Run]:
-    return [run for run in streak if _failure(run).kind is not FailureKind.INVALID_CONFIG]
 
 
 def _first_time(failed: Sequence[Run]) -> list[Run]:

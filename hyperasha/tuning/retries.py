@@ -3,12 +3,13 @@
 import math
 
 from brackets.trials import COMPLETED, HALTING, last_judgment
-from hyperasha.records import FailureKind, Limits, Phase
+from hyperasha.records import Limits, Phase
 from hyperasha.state.ranking import has_trained_in_full, is_penalty
 from hyperasha.state.runs import Run
 from hyperasha.state.search_state import SearchState
 from hyperasha.storage.events import Excused, Retried
 from hyperasha.tuning.recorder import Recorder
+from hyperasha.tuning.streaks import faults_among
 
 
 def has_scores(state: SearchState) -> bool:
@@ -39,9 +40,7 @@ def retry_trials(recorder: Recorder, limits: Limits, code_changed: bool) -> None
     # No report counts if the mistake may have been in all of them, or if new code has no old score to compare with.
     void = bool(spoilt) and not has_trained_in_full(state) and not state.retraining
     void |= not has_scores(state) and (code_changed or len(failed) == len(state.trials))
-    mendable = [
-        t for t in failed if void or (code_changed and t.failure and t.failure.kind != FailureKind.INVALID_CONFIG)
-    ]
+    mendable = failed if void else faults_among(failed) if code_changed else []
     if unexcused := [trial.id for trial in mendable if trial.id not in state.excused]:
         recorder.record(Excused(unexcused))  # so that those which the budget can't take now are not forgotten
     afresh = [trial for trial in state.trials if (void or trial.id in spoilt) and not trial.failure]

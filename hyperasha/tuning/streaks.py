@@ -64,6 +64,11 @@ class JobLog:
         return list(failed.values())[::-1]
 
 
+def faults_among(runs: Sequence[Run]) -> list[Run]:
+    """The runs that failed, other than by rejecting their configurations."""
+    return [run for run in runs if run.failure and run.failure.kind != FailureKind.INVALID_CONFIG]
+
+
 def _diverged(run: Run) -> bool:
     """The early leaders often have the largest steps, and may all diverge later. That is their own doing."""
     return bool(run.failure and run.failure.kind is FailureKind.NON_FINITE and run.values)

@@ -114,9 +114,8 @@ def _for_hydra(value: Any) -> str:
         return "{" + ",".join(f"{key}:{_inside_hydra_value(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(_inside_hydra_value, value)) + "]"
-    return (
-        _inside_hydra_value(value) if isinstance(value, str) and not _HYDRA_READS.fullmatch(value) else as_word(value)
-    )
+    needs_quotes = isinstance(value, str) and not _HYDRA_READS.fullmatch(value)
+    return _inside_hydra_value(value) if needs_quotes else as_word(value)
 
 
 def _inside_hydra_value(value: Any) -> str:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from hyperasha.system import processes, traps
+from hyperasha.system import processes, signals
 from hyperasha.system.guard import Guard
 
 _GRACE = 5.0  # seconds between SIGTERM and SIGKILL
@@ -76,7 +76,7 @@ class Process:
 
     def traps_sigterm(self) -> bool:
         """Whether the command, or anything that it started, has a handler for SIGTERM right now."""
-        return any(traps.has_handler(pid, signal.SIGTERM) for pid in self._family())
+        return any(signals.has_handler(pid, signal.SIGTERM) for pid in self._family())
 
     @contextlib.contextmanager
     def suspended(self) -> Iterator[None]:

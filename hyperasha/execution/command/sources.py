@@ -8,27 +8,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hyperasha.execution.command.arguments import CommandLine
-from hyperasha.storage.fingerprints import file_fingerprint
+from hyperasha.storage.fingerprints import SHELL_SUFFIXES, file_fingerprint
 
 _LARGEST = 2**24  # bytes
-_SHELL = {".sh", ".bash", ".zsh", ".sbatch", ".slurm"}
-_SCRIPT = {
-    *_SHELL,
-    ".py",
-    ".r",
-    ".jl",
-    ".pl",
-    ".rb",
-    ".js",
-    ".mjs",
-    ".ts",
-    ".lua",
-    ".m",
-    ".awk",
-    ".java",
-    ".jar",
-    ".go",
-}
+_SCRIPT = {".py", ".r", ".jl", ".pl", ".rb", ".js", ".mjs", ".ts", ".lua", ".m", ".awk", ".java", ".jar", ".go"}
 _CONFIG = {".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin", ".jsonnet"}
 # A file that trials write would change at every resume. Its name, or the option before it, has to give it away.
 _OUTPUT = re.compile(r"(?<![a-z])(?:o|out|output|outfile|logs?|save|results?|metrics|dump|write)(?![a-z])|>")
@@ -72,8 +55,8 @@ def _first_file(arguments: list[str], folder: Path) -> list[Path]:
 def _files_behind(script: Path, folder: Path) -> Iterator[Path]:
     """What a wrapper script runs, and the configuration that a Hydra script loads."""
     suffix = script.suffix.lower()
-    text = script.read_text(errors="replace") if suffix in (*_SHELL, ".py", "") else ""
-    if suffix in _SHELL or re.match(r"#!.*sh\b", text):
+    text = script.read_text(errors="replace") if suffix in (*SHELL_SUFFIXES, ".py", "") else ""
+    if suffix in SHELL_SUFFIXES or re.match(r"#!.*sh\b", text):
         yield from _named_files([re.sub(r"(?m)^\s*#.*", "", text)], folder)
     elif "hydra" in text and (found := _HYDRA_FOLDER.search(text)):
         configs = (script.parent / found[1]).resolve()
@@ -89,7 +72,7 @@ def _file(folder: Path, name: str) -> Path | None:
 
 def _is_source(path: Path, before: str) -> bool:
     suffix, name = path.suffix.lower(), path.stem.lower()
-    if suffix in _SCRIPT:
+    if suffix in (*_SCRIPT, *SHELL_SUFFIXES):
         return True
     if not suffix and os.access(path, os.X_OK):  # a program, but not an interpreter of the system or an environment
         return path.parent.name != "bin"

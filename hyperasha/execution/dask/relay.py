@@ -17,22 +17,8 @@ from distributed import get_client, get_worker
 from distributed.core import Status
 
 from brackets import Decision
-from hyperasha.execution.dask import archive
+from hyperasha.execution.dask import archive, messages
 from hyperasha.execution.dask.mailbox import Mailbox
-from hyperasha.execution.dask.messages import (
-    CHUNK_SIZE,
-    CheckpointChunk,
-    Exit,
-    Exited,
-    Fetch,
-    Hello,
-    Instruction,
-    KillTask,
-    LogChunk,
-    Ready,
-    RunTask,
-    Welcome,
-)
 from hyperasha.execution.local import hardware
 from hyperasha.execution.local.slots import Slots
 from hyperasha.execution.pool import ANSWERED, LAST, Crashed, Message, Saved
@@ -80,7 +66,7 @@ class _Relay:
         self._worker = get_worker()
         self._key = str(self._worker.get_current_task())
         self._task_state = self._worker.state.tasks[self._key]
-        self._instructions: deque[Instruction] = deque()
+        self._instructions: deque[messages.Instruction] = deque()
         self._answers: deque[Any] = deque()
         self._trial: int | None = None
         self._last: Message | None = None
@@ -88,22 +74,22 @@ class _Relay:
 
     def serve(self, relays: int, threads: int, gpus: hardware.Gpus) -> None:
         try:
-            welcome: Welcome = self._ask(Hello(self._key, (socket.gethostname(), machine.preset())))
+            welcome: messages.Welcome = self._ask(messages.Hello(self._key, (socket.gethostname(), machine.preset())))
             neighbours = max(0, welcome.group_size - relays)
             share = hardware.shares(relays, threads, gpus, neighbours)[welcome.rank]
             payload = self._payload()
             slot = Slots(payload.file.fileno(), self._directory, [share], self._forward, judge_gpu_errors=False)
             with contextlib.closing(slot):
-                self._send(Ready(share.device))
+                self._send(messages.Ready(share.device))
                 while True:
                     while not self._instructions:
                         self._receive(_POLL_INTERVAL)
-                    if isinstance(instruction := self._instructions.popleft(), RunTask):
+                    if isinstance(instruction := self._instructions.popleft(), messages.RunTask):
                         self._run(slot, instruction)
         except _Cancelled:
             with contextlib.suppress(_Cancelled):
                 self._send_log()
-            self._send(Exited())
+            self._send(messages.Exited())
 
     def _payload(self) -> _Payload:
         with _payloads_lock:
@@ -115,7 +101,7 @@ class _Relay:
                 payload.complete = True
         return payload
 
-    def _run(self, slot: Slots, instruction: RunTask) -> None:
+    def _run(self, slot: Slots, instruction: messages.RunTask) -> None:
         trial = self._trial = instruction.task.trial
         self._last, self._log_sent = None, 0
         if instruction.checkpoint is not None:
@@ -127,7 +113,7 @@ class _Relay:
         while self._last is None:
             slot.wait(_POLL_INTERVAL)
             self._receive(0)
-            if self._last is None and self._instructions and isinstance(self._instructions[0], KillTask):
+            if self._last is None and self._instructions and isinstance(self._instructions[0], messages.KillTask):
                 slot.kill(trial)
                 break
             if time.monotonic() >= self._log_due:
@@ -157,7 +143,7 @@ class _Relay:
         return Decision.CONTINUE
 
     def _fetch(self, file: IO[bytes]) -> None:
-        while file.write(self._ask(Fetch(file.tell()))) == CHUNK_SIZE:
+        while file.write(self._ask(messages.Fetch(file.tell()))) == messages.CHUNK_SIZE:
             pass
         file.flush()
 
@@ -166,8 +152,8 @@ class _Relay:
         assert saved is not None
         with tempfile.TemporaryFile(dir=self._directory) as file:
             archive.pack(saved[1], file)
-            while data := file.read(CHUNK_SIZE):
-                self._ask(CheckpointChunk(data))
+            while data := file.read(messages.CHUNK_SIZE):
+                self._ask(messages.CheckpointChunk(data))
 
     def _send_log(self) -> None:
         if self._trial is None:
@@ -176,9 +162,9 @@ class _Relay:
             # Only up to its present end, or a trial that prints without pause would never be heard again.
             end = log.seek(0, 2)
             log.seek(self._log_sent)
-            while self._log_sent < end and (data := log.read(CHUNK_SIZE)):
+            while self._log_sent < end and (data := log.read(messages.CHUNK_SIZE)):
                 self._log_sent += len(data)
-                (self._ask if len(data) == CHUNK_SIZE else self._send)(LogChunk(data))
+                (self._ask if len(data) == messages.CHUNK_SIZE else self._send)(messages.LogChunk(data))
         self._log_due = time.monotonic() + _LOG_INTERVAL
 
     def _send(self, message: object) -> None:
@@ -192,8 +178,8 @@ class _Relay:
 
     def _receive(self, timeout: float) -> None:
         for message in self._mailbox.receive(timeout):
-            (self._instructions if isinstance(message, Instruction) else self._answers).append(message)
+            (self._instructions if isinstance(message, messages.Instruction) else self._answers).append(message)
         # Dask stops no running code, but it marks the task as cancelled once its client is gone.
         wanted = self._task_state.state == "executing" and self._worker.status in (Status.running, Status.paused)
-        if not wanted or (self._instructions and isinstance(self._instructions[-1], Exit)):
+        if not wanted or (self._instructions and isinstance(self._instructions[-1], messages.Exit)):
             raise _Cancelled

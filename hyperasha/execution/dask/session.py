@@ -17,37 +17,12 @@ from distributed import Future, KilledWorker
 from distributed.comm.addressing import get_address_host
 
 from brackets import Decision
-from hyperasha.execution.dask import archive
+from hyperasha.execution.dask import archive, messages
 from hyperasha.execution.dask.mailbox import Mailbox
-from hyperasha.execution.dask.messages import (
-    CHUNK_SIZE,
-    CheckpointChunk,
-    Exit,
-    Exited,
-    Fetch,
-    Hello,
-    KillTask,
-    LogChunk,
-    Ready,
-    RunTask,
-    Welcome,
-)
 from hyperasha.execution.dask.relay import relay
 from hyperasha.execution.local import payload
 from hyperasha.execution.local.dispatch import Dispatcher
-from hyperasha.execution.pool import (
-    ANSWERED,
-    LAST,
-    Crashed,
-    Ended,
-    Fatal,
-    Handler,
-    Message,
-    Saved,
-    Session,
-    Started,
-    Task,
-)
+from hyperasha.execution.pool import ANSWERED, Crashed, Ended, Fatal, Handler, Message, Saved, Session, Started, Task
 from hyperasha.storage import checkpoints, logs
 from hyperasha.trial import Objective
 
@@ -109,7 +84,7 @@ class DaskSession(Session):
 
     def wait(self, timeout: float) -> None:
         for address, trial, message in self._mailbox.receive(min(timeout, self._worker_check_due - time.monotonic())):
-            if isinstance(message, Hello):
+            if isinstance(message, messages.Hello):
                 self._admit(address, message)
             elif link := self._joined.get(address):
                 self._handle(link, trial, message)
@@ -121,7 +96,7 @@ class DaskSession(Session):
 
     def kill(self, trial: int) -> None:
         if link := self._dispatcher.busy.get(trial):
-            self._mailbox.send(link.address, KillTask())
+            self._mailbox.send(link.address, messages.KillTask())
         self._release(trial)
 
     def close(self) -> None:
@@ -175,7 +150,7 @@ class DaskSession(Session):
         if self._waiting_task is None or self._waiting_task.done():
             self._waiting_task = self._client.submit(int, pure=False, priority=-1)
 
-    def _admit(self, address: str, hello: Hello) -> None:
+    def _admit(self, address: str, hello: messages.Hello) -> None:
         link = self._submitted.get(hello.key)
         if link is None:  # cancelled already, which Dask will tell it
             return
@@ -197,7 +172,7 @@ class DaskSession(Session):
                 del self._welcome_due[link]
                 ranks = [other.rank for other in self._joined.values() if other.gpu_group == link.gpu_group]
                 link.rank = next(rank for rank in itertools.count() if rank not in ranks)
-                self._mailbox.send(link.address, Welcome(link.rank, len(ranks)))
+                self._mailbox.send(link.address, messages.Welcome(link.rank, len(ranks)))
 
     def _lose(self, link: _Link) -> None:
         self._forget(link)
@@ -219,12 +194,12 @@ class DaskSession(Session):
         if self._client.status != "running":
             return
         for address in running:
-            self._mailbox.send(address, Exit())
+            self._mailbox.send(address, messages.Exit())
         while running and time.monotonic() < deadline:
             for address, trial, message in self._mailbox.receive(deadline - time.monotonic()):
-                if isinstance(message, LogChunk) and address in running:
+                if isinstance(message, messages.LogChunk) and address in running:
                     logs.append(self._directory, trial, message.data)
-                elif isinstance(message, Exited):
+                elif isinstance(message, messages.Exited):
                     running.discard(address)
 
     # Tasks and their messages
@@ -235,31 +210,31 @@ class DaskSession(Session):
         checkpoints.prune(self._directory, task.trial, keep=[folder])
         if folder is not None:
             archive.pack(folder, self._archive(link))
-        self._mailbox.send(link.address, RunTask(task, resource))
+        self._mailbox.send(link.address, messages.RunTask(task, resource))
 
     def _handle(self, link: _Link, trial: Any, message: Any) -> None:
         answer = partial(self._mailbox.send, link.address)
         match message:
-            case Ready(device):
+            case messages.Ready(device):
                 link.device = link.worker, device  # under Slurm, two jobs on a host each have their own "0"
                 self._dispatcher.add(link)
-            case Exited():
+            case messages.Exited():
                 self._lose(link)
-            case LogChunk(data):
+            case messages.LogChunk(data):
                 logs.append(self._directory, trial, data)
-                if len(data) == CHUNK_SIZE:
+                if len(data) == messages.CHUNK_SIZE:
                     answer(None)
             case _ if trial != (link.task and link.task.trial):  # sent before the relay learnt of a kill
-                if isinstance(message, (CheckpointChunk, *ANSWERED)):
+                if isinstance(message, (messages.CheckpointChunk, *ANSWERED)):
                     answer(Decision.STOP)
-            case Fetch(offset):
+            case messages.Fetch(offset):
                 file = link.archive or self._payload
                 file.seek(offset)
-                answer(file.read(CHUNK_SIZE))
-            case CheckpointChunk(data):
+                answer(file.read(messages.CHUNK_SIZE))
+            case messages.CheckpointChunk(data):
                 self._archive(link).write(data)
                 answer(None)
-            case _ if isinstance(message, LAST):
+            case Ended() | Crashed() | Fatal():
                 self._finish(link, trial, message)
             case _:
                 if isinstance(message, Started):

@@ -9,9 +9,10 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-__all__ = ["OPTIONAL", "changed", "file_fingerprint", "fingerprint"]
+__all__ = ["OPTIONAL", "SHELL_SUFFIXES", "changed", "file_fingerprint", "fingerprint"]
 
 OPTIONAL = "?"
+SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".sbatch", ".slurm")
 
 
 def fingerprint(value: object) -> dict[str, str]:

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from hyperasha.storage.fingerprints import SHELL_SUFFIXES
 from hyperasha.storage.fingerprints.syntax import digest, parse, plain
 
 _ROOT = Path(__file__).parents[3]
@@ -17,7 +18,6 @@ _NOT_OWN = (
     "<frozen ",
     *(f"{path}{os.sep}" for path in (Path(os.__file__).parent, _ROOT / "hyperasha", _ROOT / "brackets")),
 )
-_SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".sbatch", ".slurm")
 
 
 def is_own(filename: str) -> bool:
@@ -48,7 +48,7 @@ def file_parts(path: Path, root: Path | None = None) -> Iterator[tuple[str, str]
             imported = {file for node in ast.walk(tree) for file in _imported_files(node, path, root)}
             paths += sorted(imported.difference(paths))
             yield path.name, digest(plain(tree, {}))
-        elif path.suffix in _SHELL_SUFFIXES or any(word.endswith(b"sh") for word in interpreter.split()):
+        elif path.suffix in SHELL_SUFFIXES or any(word.endswith(b"sh") for word in interpreter.split()):
             lines = [line for line in content.split(b"\n") if line.strip() and not line.lstrip().startswith(b"#")]
             yield path.name, digest(interpreter, lines)
         else:

@@ -92,11 +92,9 @@ def is_own_function(value: object) -> bool:
 def is_own_module(module: ModuleType) -> bool:
     """Whether the user wrote a module. One without a file is a notebook's, unless it is built in."""
     place = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), None)
-    return (
-        is_own(place)
-        if place
-        else vars(module).get("__spec__") is None and module.__name__ not in sys.stdlib_module_names
-    )
+    if place:
+        return is_own(place)
+    return vars(module).get("__spec__") is None and module.__name__ not in sys.stdlib_module_names
 
 
 @functools.lru_cache(maxsize=1024)
