@@ -1,78 +1,43 @@
-"""Adaptive allocation: learn how early this problem can be judged.
-
-A patient bracket carries trials past rungs that would have halted them. Where one from the worse
-half of a rung later beats those that the rung let through, that is an upset. A rung that predicts the end has almost no
-upsets, and one that says nothing has about half. Budget goes to the most aggressive bracket whose
-rungs can all be trusted.
-"""
+"""Adaptive allocation: the resource goes to the most aggressive bracket whose rungs can all be trusted."""
 
 import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
-from statistics import NormalDist
 
 from brackets.ladder import Ladder
 from brackets.rung import Rung
 
-TOLERATED_UPSETS = 0.28  # beyond this rate, a rung loses more good trials than its savings buy
-PRIOR_UPSETS = 0.16  # believed with the weight of one trial
-ERROR_DIVISOR = 1.5  # shrinks the rate's standard error, so that a short search settles on a bracket in time
-PATIENT_SHARE = 0.12  # of the resource, for the most patient bracket whatever the evidence
-LEAST_SHARE = 0.01  # and for every bracket
-LATEST_TRIALS = 2000  # at each rung; older ones add cost, and little certainty
+# The log odds that a rung misleads, at a trust of 0 and per unit of trust.
+MISLEADS = (-1.1, -3.6)
+# The same for late bloomers that no rung has shown yet. That share of the resource goes to the most patient bracket.
+UNSEEN_BLOOMERS = (-0.95, -0.7)
+LEAST_SHARE = 0.002
 
 
-class AdaptiveShares:
-    """Shares of the resource for the brackets that rank in the same tables. Any other gets an equal share."""
-
-    def __init__(self, ladders: Sequence[Ladder], paths: Sequence[Sequence[Rung]]) -> None:
-        group = Counter(ladder.group for ladder in ladders).most_common(1)[0][0]
-        self._graces = {i: ladder.rungs[0] for i, ladder in enumerate(ladders) if ladder.group == group}
-        self._path = paths[min(self._graces)]
-        self._weights = [1.0] * len(ladders)
-        self._records = -1
-
-    def weights(self) -> list[float]:
-        """One weight per bracket. In a large search they stand until the evidence has grown by 5%."""
-        records = sum(len(rung.entries) for rung in self._path[1:])
-        if records < 100 or records > self._records * 1.05:
-            self._records = records
-            shares, brackets_with = self._shares(), Counter(self._graces.values())
-            for bracket, grace in self._graces.items():
-                self._weights[bracket] = len(self._graces) * (LEAST_SHARE + shares[grace]) / brackets_with[grace]
-        return self._weights
-
-    def _shares(self) -> dict[float, float]:
-        """By grace period: the chance that its own rungs are sound and that a shorter one's are not."""
-        graces = sorted(set(self._graces.values()))
-        shares, unspent = dict.fromkeys(graces, 0.0), 1 - PATIENT_SHARE
-        for place, rung in reversed(list(enumerate(self._path))):
-            if rung.level < graces[-1]:
-                share = unspent * _chance_unreliable(rung, self._path[place + 1 :], graces[-1])
-                shares[graces[bisect_right(graces, rung.level)]] += share
-                unspent -= share
-        shares[graces[0]] += unspent
-        shares[graces[-1]] += PATIENT_SHARE
-        return shares
+def adaptive_weights(ladders: Sequence[Ladder], paths: Sequence[Sequence[Rung]]) -> list[float]:
+    """One weight per bracket. One that doesn't rank in the same tables as most others gets an equal share."""
+    group = Counter(ladder.group for ladder in ladders).most_common(1)[0][0]
+    graces = {i: ladder.rungs[0] for i, ladder in enumerate(ladders) if ladder.group == group}
+    brackets_with = Counter(graces.values())
+    shares = _shares(sorted(brackets_with), paths[min(graces)])
+    return [
+        len(graces) * (LEAST_SHARE + shares[graces[i]]) / brackets_with[graces[i]] if i in graces else 1.0
+        for i in range(len(ladders))
+    ]
 
 
-def _chance_unreliable(rung: Rung, later: Sequence[Rung], patience: float) -> float:
-    """The chance that a rung has more upsets than can be tolerated."""
-    upsets, evidence = PRIOR_UPSETS, 1.0
-    latest = sorted(islice(reversed(rung.entries.values()), LATEST_TRIALS))
-    leaders = {trial for _, _, trial in latest if rung.leads(trial)}
-    outsiders = {trial for _, _, trial in latest[len(latest) // 2 :]} - leaders
-    for table in reversed(later):  # each trial counts once, at the furthest rung where it has rivals
-        rivals = sorted(table.entries[trial][0] for trial in leaders if trial in table.entries)
-        if rivals:
-            # Neighbouring rungs agree even when neither predicts the end, so an early table counts for less.
-            weight = math.sqrt(min(1, table.level / patience)) * len(rivals) / (len(rivals) + 1)
-            present = {trial for trial in outsiders if trial in table.entries}
-            beaten = sum(len(rivals) - bisect_right(rivals, table.entries[trial][0]) for trial in present)
-            upsets += weight * beaten / len(rivals)
-            evidence += weight * len(present)
-            outsiders -= present
-    error = math.sqrt(TOLERATED_UPSETS * (1 - TOLERATED_UPSETS) / evidence) / ERROR_DIVISOR
-    return NormalDist(TOLERATED_UPSETS, error).cdf(upsets / evidence)
+def _shares(graces: list[float], path: Sequence[Rung]) -> dict[float, float]:
+    """By grace period: the chance that its own rungs are sound and that a shorter one's are not."""
+    shares = dict.fromkeys(graces, 0.0)
+    skippable = [rung for rung in path if rung.level < graces[-1]]
+    shares[graces[-1]] = _chance(UNSEEN_BLOOMERS, min((rung.lesson.trust for rung in skippable), default=0))
+    for rung in reversed(skippable):
+        unspent = 1 - sum(shares.values())
+        shares[graces[bisect_right(graces, rung.level)]] += unspent * _chance(MISLEADS, rung.lesson.trust)
+    shares[graces[0]] += 1 - sum(shares.values())
+    return shares
+
+
+def _chance(log_odds: tuple[float, float], trust: float) -> float:
+    return 1 / (1 + math.exp(-log_odds[0] - log_odds[1] * trust))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from brackets.adaptive import AdaptiveShares
+from brackets.adaptive import adaptive_weights
 from brackets.ladder import REACH, Ladder
 from brackets.schedule import Schedule
 from brackets.standings import Standings
@@ -30,16 +30,22 @@ class Allocator:
         self._fixed = {i: b.share for i, b in enumerate(listed) if b.share}
         self._free = [i for i in unrouted if i not in self._fixed]
         costs = [ladder.costs()[0] for ladder in ladders]
-        self._unit = costs[0]
         kind, sync = schedule.allocation, schedule.promotion == "sync"
         # A synchronous search must not depend on timing, so it counts trials instead of measured resource.
         self._by_load = kind in ("equal", "adaptive") and not sync
-        self._adaptive = AdaptiveShares(ladders, standings.paths) if kind == "adaptive" and not sync else None
+        self._adaptive = kind == "adaptive" and not sync
         self._weights: Sequence[float] = [1.0] * len(ladders)
         if kind == "hyperband" or (sync and kind == "adaptive"):
             self._weights = hyperband_counts(ladders)
         elif sync and kind == "equal":
             self._weights = [1 / cost for cost in costs]
+        self._costs = costs
+        self.follow_lessons()
+
+    def follow_lessons(self) -> None:
+        """Share the resource by how far each rung is trusted now."""
+        if self._adaptive:
+            self._weights = adaptive_weights(self._standings.ladders, self._standings.paths)
 
     def route(self, config: Mapping[str, Any]) -> int | None:
         """The first bracket whose rule claims this configuration."""
@@ -58,9 +64,11 @@ class Allocator:
 
     def _pick_free(self) -> int:
         """Among the brackets that have no fixed share."""
-        weights = self._adaptive.weights() if self._adaptive else self._weights
+        weights = self._weights
         loads, counts = self._standings.loads, self._standings.trial_counts
         if self._by_load:
+            if self._adaptive:  # shares differ widely, so weigh the load at the middle of the next trial
+                loads = [load and load + cost / 2 for load, cost in zip(loads, self._costs, strict=True)]
             # Measured in one trial's cost, so that rounding can't make the unit of resource matter.
-            return min(self._free, key=lambda i: round(loads[i] / self._unit / weights[i], 6))
+            return min(self._free, key=lambda i: round(loads[i] / self._costs[0] / weights[i], 6))
         return min(self._free, key=lambda i: (counts[i] + 0.5) / weights[i])

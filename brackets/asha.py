@@ -1,7 +1,7 @@
 """Asynchronous successive halving in several brackets at once. `endgame` says what the budget can still pay for."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from brackets.allocation import Allocator
 from brackets.endgame import Budget, Endgame
 from brackets.ladder import Ladder, reached
+from brackets.learning import learn
+from brackets.lessons import Lesson
 from brackets.promotion import is_promotable, pause_rule, stop_rule
 from brackets.rung import Rung
 from brackets.schedule import Schedule
@@ -121,14 +123,16 @@ class AshaManager:
         if trial.id in self.standings.controls or (judgments and judgments[0].verdict is Verdict.CONTROL):
             rule = _control_rule
         elif budget.limit < math.inf or budget.finishes_in_time:
-            rule = partial(self._within_budget, rule, trial, budget)
+            rule = partial(self._within_budget, rule, trial, report, budget)
         judgments += self.standings.climb(trial, report, rule)
         status = _STATUS_AFTER.get(judgments[-1].verdict, RUNNING) if judgments else RUNNING
         return Ruling(trial.id, PAUSED if pausing and status is STOPPED else status, judgments)
 
-    def _within_budget(self, rule: Rule, trial: Trial, budget: Budget, rung: Rung, report: Scored) -> Verdict:
+    def _within_budget(
+        self, rule: Rule, trial: Trial, report: Scored, budget: Budget, rung: Rung, key: float
+    ) -> Verdict:
         """A rule's verdict, unless the end of the budget or of the time overrules it."""
-        verdict = rule(rung, report)
+        verdict = rule(rung, key)
         if verdict is Verdict.STOPPED:
             verdict = self._stop_unless_last(trial, report, budget)
         if verdict not in PASSING:
@@ -149,6 +153,20 @@ class AshaManager:
     def follow(self, trials: Sequence[Trial], judgments: Sequence[Judgment]) -> None:
         self.standings.follow(trials, judgments)
 
+    def learn(self, known: int) -> tuple[int, list[Lesson]] | None:
+        # A score at a high rung says the most. Each lesson ranks whole tables anew, so they come ever more seldom.
+        groups = self.standings.groups
+        evidence = sum([len(rung.entries) * (1 + i * i) for path in groups.values() for i, rung in enumerate(path)])
+        if not self.standings.top_down or evidence < max(6, 3 + known * (1.2 if known < 1000 else 2)):
+            return None
+        return evidence, [
+            one for group, path in groups.items() for one in learn(group, path, self._schedule.learns_eta)
+        ]
+
+    def go_by(self, lessons: Iterable[Lesson]) -> None:
+        self.standings.go_by(lessons)
+        self.allocator.follow_lessons()
+
     def backlog(self) -> float:
         return 0
 
@@ -157,5 +175,5 @@ class AshaManager:
         return [trial for _, trial in places[keep:]]
 
 
-def _control_rule(rung: Rung, report: Scored) -> Verdict:
+def _control_rule(rung: Rung, key: float) -> Verdict:
     return Verdict.CONTROL

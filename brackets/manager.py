@@ -4,13 +4,14 @@ A manager changes nothing when it decides. The caller applies each ruling to its
 has the manager `follow`. A resumed search has a new manager follow all of its trials at once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from brackets.allocation import Allocator
 from brackets.asha import AshaManager
 from brackets.endgame import Budget
 from brackets.ladder import Ladder
+from brackets.lessons import Lesson
 from brackets.schedule import Schedule
 from brackets.standings import Standings
 from brackets.sync import SyncManager
@@ -37,6 +38,12 @@ class Manager(Protocol):
 
     def follow(self, trials: Sequence[Trial], judgments: Sequence[Judgment]) -> None:
         """Take note of trials that are new or have changed, and of the judgments given since the last call."""
+
+    def learn(self, known: int) -> tuple[int, list[Lesson]] | None:
+        """If the evidence has grown enough from the `known` amount: its amount now, and the lessons from it."""
+
+    def go_by(self, lessons: Iterable[Lesson]) -> None:
+        """Take note of the latest lessons."""
 
     def backlog(self) -> float:
         """The resource that is promised to trials beyond their present jobs."""

@@ -6,21 +6,19 @@ and the synchronous one Li et al., "Hyperband" (2018).
 
 from brackets.ladder import quota
 from brackets.rung import Rung
-from brackets.trials import Scored, Verdict
+from brackets.trials import Verdict
 
 
-def stop_rule(rung: Rung, report: Scored) -> Verdict:
+def stop_rule(rung: Rung, key: float) -> Verdict:
     """An arriving trial that can't resume goes on while the rung is thin, or if it is among the best."""
     if len(rung.entries) + 1 < rung.min_size:
         return Verdict.UNOPPOSED
-    return Verdict.PROMOTED if rung.would_lead(report.key) or rung.has_place_for_tie(report.key) else Verdict.STOPPED
+    return Verdict.PROMOTED if rung.would_lead(key) or rung.has_place_for_tie(key) else Verdict.STOPPED
 
 
-def pause_rule(rung: Rung, report: Scored) -> Verdict:
+def pause_rule(rung: Rung, key: float) -> Verdict:
     """An arriving trial that can resume goes on only if it is among the best floor(n / eta)."""
-    return (
-        Verdict.PROMOTED if rung.would_lead(report.key) and quota(len(rung.entries) + 1, rung.eta) else Verdict.PAUSED
-    )
+    return Verdict.PROMOTED if rung.would_lead(key) and quota(len(rung.entries) + 1, rung.eta) else Verdict.PAUSED
 
 
 def is_promotable(rung: Rung, trial: int) -> bool:

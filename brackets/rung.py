@@ -2,9 +2,10 @@
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from brackets.ladder import REACH, quota
+from brackets.lessons import Lesson
 from brackets.trials import HALTING, Verdict
 
 # (key, arrival, trial). A lower key is better, and the earlier report wins a tie.
@@ -20,7 +21,9 @@ class Rung:
         self.eta = eta
         self.min_size = min_size or math.ceil(eta)  # the keys that it needs before it stops a trial
         self.entries: dict[int, Entry] = {}
-        self.worst = -math.inf  # the highest key
+        self.worst = -math.inf  # the highest loss
+        self.lesson = Lesson(0, level)
+        self.trends: dict[int, tuple[float, float]] = {}  # the loss and trend of each trial whose key is a forecast
         self._ties = ties
         self._best: list[Entry] = []  # negated, so that the worst of the best is on top of the heap
         self._rest: list[Entry] = []
@@ -30,9 +33,12 @@ class Rung:
         self._waiting: set[int] = set()
         self._line: list[Entry] = []  # a heap of those that wait; one that has left is dropped when it comes to the top
 
-    def note(self, trial: int, key: float, verdict: Verdict) -> None:
+    def note(self, trial: int, key: float, verdict: Verdict, basis: tuple[float, float] | None = None) -> None:
         """Take in a judgment. A trial's first one at this rung enters it in the table."""
         if trial not in self.entries:
+            loss = key
+            if basis:
+                self.trends[trial], loss, key = basis, basis[0], self.lesson.forecast(*basis)
             arrival = len(self.entries)
             entry = self.entries[trial] = (key, arrival, trial)
             if self._best and key >= -self._best[0][0]:
@@ -42,8 +48,8 @@ class Rung:
             if len(self._best) < self._places_for_newcomer:
                 heapq.heappush(self._best, _negated(heapq.heappop(self._rest)))
             self._places_for_newcomer = quota(arrival + 2, self.eta) or 1
-            if key > self.worst:
-                self.worst = key
+            if loss > self.worst:
+                self.worst = loss
             self._exempt += verdict is Verdict.EXEMPT
         if verdict in HALTING:
             self._halted.add(trial)
@@ -75,6 +81,30 @@ class Rung:
             return False
         judged = len(self.entries) - self._exempt
         return judged - len(self._halted) < quota(judged + 1, self.eta)
+
+    # Learning
+
+    def losses(self) -> list[float]:
+        """The keys without their trends."""
+        return [self.trends.get(trial, entry)[0] for trial, entry in self.entries.items()]
+
+    def keys_under(self, lesson: Lesson, trials: Iterable[int] | None = None) -> dict[int, float]:
+        """The keys that these trials, or all in order of arrival, would have under a lesson."""
+        entries, trends, forecast = self.entries, self.trends, lesson.forecast
+        return {
+            t: forecast(*trends[t]) if t in trends else entries[t][0] for t in (entries if trials is None else trials)
+        }
+
+    def go_by(self, lesson: Lesson) -> None:
+        """Rank the whole table anew, so that old and new forecasts compare."""
+        self.lesson, self.eta = lesson, lesson.eta or self.eta
+        for trial, basis in self.trends.items():
+            self.entries[trial] = lesson.forecast(*basis), self.entries[trial][1], trial
+        ordered = sorted(self.entries.values())  # a sorted list is a heap
+        places = quota(len(ordered), self.eta) or 1
+        self._best, self._rest = list(map(_negated, reversed(ordered[:places]))), ordered[places:]
+        self._places_for_newcomer = quota(len(ordered) + 1, self.eta) or 1
+        self._line = sorted(self.entries[trial] for trial in self._waiting)
 
     # The line of paused trials
 

@@ -12,6 +12,7 @@ from brackets.ladder import Ladder, reached, rung_levels
 # By default no trial is judged on less than this part of a full training, however often it reports.
 SHORTEST_GRACE = 1 / 100
 LONGEST_GRACE = 1 / 3
+ETA = 3
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ class Schedule:
         The shortest grace period. Default: the objective's first report, times eta until it is at
         least 1% of `max_resource`.
     reduction_factor
-        eta: about 1/eta of the trials pass each rung.
+        eta: each rung lies eta times as far as the one before, and about 1/eta of the trials pass it. By default the
+        rungs are threefold apart, and how many pass each is learned, unless `brackets` or `allocation` is set.
     brackets
         A count, a list of grace periods, or a list of `Bracket`. Default: one for each rung up to about
         a third of `max_resource`.
@@ -73,7 +75,7 @@ class Schedule:
     """
 
     grace_period: float | None = None
-    reduction_factor: float = 3
+    reduction_factor: float | None = None
     brackets: int | Sequence[float | Bracket] | None = None
     allocation: str = "adaptive"
     promotion: str = "auto"
@@ -82,7 +84,6 @@ class Schedule:
 
     def __post_init__(self) -> None:
         _check_numbers(self, grace_period=0, reduction_factor=1)
-        number("reduction_factor", self.reduction_factor)
         one_of("allocation", self.allocation, ["adaptive", "equal", "hyperband", "round_robin"])
         one_of("promotion", self.promotion, ["auto", "stop", "sync"])
         one_of("ties", self.ties, ["share", "first", "keep"])
@@ -119,6 +120,11 @@ class Schedule:
         return [b for b in self.brackets if isinstance(b, Bracket)] if isinstance(self.brackets, tuple) else []
 
     @property
+    def learns_eta(self) -> bool:
+        """Whether it is left to the search how many trials pass each rung."""
+        return self.reduction_factor is None and self.brackets is None and self.allocation == "adaptive"
+
+    @property
     def needs_first_report(self) -> bool:
         """Whether the ladders depend on where the objective first reports."""
         return self.grace_period is None and not self.listed
@@ -132,7 +138,7 @@ class Schedule:
                 raise ValueError(
                     f"grace_period must be at most max_resource={max_resource}, got {bracket.grace_period}"
                 )
-            eta = bracket.reduction_factor or self.reduction_factor
+            eta = bracket.reduction_factor or self.reduction_factor or ETA
             ladders.append(Ladder(rung_levels(bracket.grace_period, eta, max_resource), eta, len(ladders)))
         if self.allocation != "adaptive" or self.promotion == "sync":
             return ladders
@@ -143,7 +149,7 @@ class Schedule:
         return [Ladder(lad.rungs, lad.eta, base.group) if lad in nested else lad for lad in ladders]
 
     def _grace_periods(self, max_resource: float, first_report: float) -> tuple[float, ...]:
-        eta, count = self.reduction_factor, self.brackets
+        eta, count = self.reduction_factor or ETA, self.brackets
         if self.grace_period is not None:
             if not reached(max_resource, self.grace_period):
                 return (self.grace_period,)

@@ -8,9 +8,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from brackets.checks import number, whole
+from brackets.ladder import reached
 
 STEADY = 0.03
 NOISY = 0.12
+TOO_NOISY_FOR_TREND = 0.75  # of the way from steady to noisy
+# How far a slope is carried on, in log resource: a factor, times (max_resource / resource) to this power.
+IMPROVING, WORSENING, TREND_REACH = 0.33, 0.1, 0.6
 
 
 @dataclass(slots=True)
@@ -28,6 +32,10 @@ class Score(ABC):
     @abstractmethod
     def of(self, curve: Curve, sign: int) -> float:
         """Score a curve that has a report above resource 0. `sign` is 1 when minimising, else -1."""
+
+    def with_trend(self, curve: Curve, sign: int, max_resource: float) -> tuple[float, float]:
+        """The score, and by how much the loss is expected to change up to `max_resource`."""
+        return self.of(curve, sign), 0
 
 
 def _window(curve: Curve, size: int) -> slice:
@@ -93,24 +101,51 @@ class MeanStd(Score):
 
 @dataclass(frozen=True)
 class TailMean(Score):
-    """The default: a steady curve's last value, and the mean of a noisy curve's second half.
+    """A steady curve's last value, and the mean of a noisy curve's second half.
 
     Noise is the size of the recent steps that go against the trend, as a share of the curve's whole range.
     Up to 3% nothing is smoothed, so a curve that only rises or falls has no lag. From 12% the mean takes over.
     """
 
     def of(self, curve: Curve, sign: int) -> float:
-        if len(curve.values) < 3:  # no step can go against the trend yet
-            return curve.values[-1]
-        values = curve.values if curve.resources[0] else curve.values[1:]
-        recent, last = values[-max(4, len(values) // 2 + 1) :], values[-1]
-        rising = last >= recent[0]
-        setbacks = math.hypot(*[b - a for a, b in pairwise(recent) if (b < a) == rising])
-        if not 0 < setbacks < math.inf:
-            return last
-        noise = setbacks / math.sqrt(len(recent)) / (max(values) - min(values))
-        weight = min(max((noise - STEADY) / (NOISY - STEADY), 0), 1)
-        return (1 - weight) * last + weight * mean(values[len(values) // 2 :])
+        return _smoothed(curve)[0]
+
+
+def _smoothed(curve: Curve) -> tuple[float, float]:
+    """`TailMean`'s score, and the weight that the mean has in it."""
+    if len(curve.values) < 3:  # no step can go against the trend yet
+        return curve.values[-1], 0
+    values = curve.values if curve.resources[0] else curve.values[1:]
+    recent, last = values[-max(4, len(values) // 2 + 1) :], values[-1]
+    rising = last >= recent[0]
+    setbacks = math.hypot(*[b - a for a, b in pairwise(recent) if (b < a) == rising])
+    if not 0 < setbacks < math.inf:
+        return last, 0
+    noise = setbacks / math.sqrt(len(recent)) / (max(values) - min(values))
+    weight = min(max((noise - STEADY) / (NOISY - STEADY), 0), 1)
+    return (1 - weight) * last + weight * mean(values[len(values) // 2 :]), weight
+
+
+@dataclass(frozen=True)
+class Forecast(TailMean):
+    """The default. Its score is `TailMean`'s, and rungs rank by that plus the curve's trend.
+
+    The trend is the slope over log resource between the last two fifths of the reports, carried on towards the end.
+    It counts for less as the curve gets noisier. `brackets.learning` weighs it by what became of other trials.
+    """
+
+    def with_trend(self, curve: Curve, sign: int, max_resource: float) -> tuple[float, float]:
+        score, noisiness = _smoothed(curve)
+        resources, values = curve.resources, curve.values
+        count, left = len(values) - (not resources[0]), max_resource / resources[-1]
+        if count < 2 or noisiness >= TOO_NOISY_FOR_TREND or reached(resources[-1], max_resource):
+            return score, 0
+        size = (count + 2) // 5 or 1
+        change = sign * (sum(values[-size:]) - sum(values[-2 * size : -size])) / size
+        slope = change / math.log(sum(resources[-size:]) / sum(resources[-2 * size : -size]))
+        reach = (IMPROVING if slope < 0 else WORSENING) * (1 - 1 / left) * left**TREND_REACH
+        trend = slope * reach * (1 - noisiness / TOO_NOISY_FOR_TREND)
+        return score, trend if abs(trend) + abs(score) < 1e300 else 0
 
 
 @dataclass(frozen=True)
@@ -123,13 +158,13 @@ class Custom(Score):
         return float(self.function(curve.values[_window(curve, len(curve.values))]))
 
 
-BUILT_IN: dict[str, type[Score]] = {kind.__name__: kind for kind in (Last, SmoothedMedian, MeanStd, TailMean)}
+BUILT_IN: dict[str, type[Score]] = {kind.__name__: kind for kind in (Last, SmoothedMedian, MeanStd, TailMean, Forecast)}
 
 
 def as_score(score: object) -> Score:
     """The `score` argument as a `Score`."""
     if score is None:
-        return TailMean()
+        return Forecast()
     if isinstance(score, Score):
         return score
     if not callable(score) or isinstance(score, type):

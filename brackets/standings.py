@@ -1,19 +1,20 @@
 """The core's index of a search: the rung tables, who waits where, and what the running trials are promised."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 from msgspec.structs import astuple
 
 from brackets.ladder import Ladder
+from brackets.lessons import Lesson
 from brackets.rung import Rung
 from brackets.schedule import Schedule
 from brackets.trials import COMPLETED, HALTING, PAUSED, RUNNING, Judgment, Scored, Trial, Verdict
 
-Rule = Callable[[Rung, Scored], Verdict]
+Rule = Callable[[Rung, float], Verdict]  # the verdict on a key
 
 
 class Standings:
-    """Everything here derives from the trials and their judgments, and only `follow` changes it.
+    """Everything here derives from the trials and their judgments, and only `follow` and `go_by` change it.
 
     Brackets of one group share their rung tables. A bracket's *path* is every rung of its group: its trials are
     recorded at all of them, but are exempt from those below their grace period.
@@ -34,6 +35,7 @@ class Standings:
         self.paths = [groups[ladder.group] for ladder in ladders]
         #: The rungs at which a trial can wait, highest first.
         self.top_down = [rung for _, rung in reversed(ascending) if rung.level != self.max_resource]
+        self.groups = groups
         self._tables = tables
         self._exempt = [len(groups[ladder.group]) - len(ladder.rungs) for ladder in ladders]
         # By bracket and place in its path: the next rung that can halt a trial, and how far it is expected to get.
@@ -76,15 +78,19 @@ class Standings:
         """Judge a report at each new rung that it reaches, until one halts it."""
         path, resource, judgments = self.paths[trial.bracket], report.resource, []
         exempt = len(path) if resource >= path[-1].due else self._exempt[trial.bracket]
+        basis = (report.key, report.trend) if report.trend else None
         for place in range(len(trial.judgments), len(path)):
             rung = path[place]
             if resource < rung.due:
                 break
+            key = rung.lesson.forecast(*basis) if basis else report.key
             if rung is path[-1]:
                 verdict = Verdict.COMPLETED
+            elif place < exempt:
+                verdict = Verdict.EXEMPT
             else:
-                verdict = Verdict.EXEMPT if place < exempt else rule(rung, report)
-            judgments.append(Judgment(trial.id, rung.level, resource, report.score, verdict, report.key))
+                verdict = rule(rung, key)
+            judgments.append(Judgment(trial.id, rung.level, resource, report.score, verdict, key, basis))
             if verdict in HALTING:
                 break
         return judgments
@@ -116,11 +122,16 @@ class Standings:
             self.loads[trial.bracket] += use - self.expected_use[trial.id]
             self.expected_use[trial.id] = use
 
+    def go_by(self, lessons: Iterable[Lesson]) -> None:
+        """Take in what was learned about the rungs."""
+        for lesson in lessons:
+            self._tables[lesson.group, lesson.level].go_by(lesson)
+
     def _note(self, judgment: Judgment) -> None:
-        trial, level, resource, _, verdict, key = astuple(judgment)
+        trial, level, resource, _, verdict, key, basis = astuple(judgment)
         ladder = self.ladders[self.trials[trial].bracket]
         rung = self._tables[ladder.group, level]
-        rung.note(trial, key, verdict)
+        rung.note(trial, key, verdict, basis)
         if resource - level > self.overshoot and level in ladder.rungs:
             self.overshoot = resource - level
         if verdict is Verdict.CONTROL:

@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from brackets.allocation import Allocator, hyperband_counts
 from brackets.endgame import Budget, Endgame
 from brackets.ladder import REACH, Ladder, quota, reached
+from brackets.lessons import Lesson
 from brackets.promotion import sync_rule
 from brackets.schedule import Schedule
 from brackets.standings import Standings
@@ -134,7 +135,8 @@ class SyncManager:
         return Ruling(trial.id, status, judgments)
 
     def _climb(self, trial: Trial, report: Scored, alone: bool) -> list[Judgment]:
-        return self.standings.climb(trial, report, lambda rung, report: Verdict.PROMOTED if alone else Verdict.PAUSED)
+        report = replace(report, trend=0)  # it would need the weight and the bound that only learning gives
+        return self.standings.climb(trial, report, lambda rung, key: Verdict.PROMOTED if alone else Verdict.PAUSED)
 
     def _is_alone(self, trial: Trial) -> bool:
         """The last of a cohort has nobody to wait for, and trains to the end without a break."""
@@ -205,6 +207,12 @@ class SyncManager:
                 claim = standings.targets.get(trial.id, trial.resource)
                 round.claimed += claim - round.claims.get(trial.id, 0)
                 round.claims[trial.id] = claim
+
+    def learn(self, known: int) -> tuple[int, list[Lesson]] | None:
+        return None  # what has been seen by now depends on timing
+
+    def go_by(self, lessons: Iterable[Lesson]) -> None:
+        """It is given none."""
 
     def backlog(self) -> float:
         live = self.standings.targets or self._arrived or self._promoted

@@ -65,7 +65,7 @@ PASSING = frozenset({Verdict.PROMOTED, Verdict.UNOPPOSED, Verdict.WILDCARD, Verd
 HALTING = frozenset({Verdict.PAUSED, Verdict.STOPPED, Verdict.UNAFFORDABLE})
 
 
-class Judgment(Struct, frozen=True, array_like=True, gc=False):
+class Judgment(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """One verdict at one rung. A later judgment of the same trial and rung replaces it."""
 
     trial: int
@@ -74,6 +74,7 @@ class Judgment(Struct, frozen=True, array_like=True, gc=False):
     score: float
     verdict: Verdict
     key: float  # what the rung ranked it by; lower is better
+    basis: tuple[float, float] | None = None  # if the key is a forecast: the loss and the trend that it was made from
 
 
 class Trial(Protocol):
@@ -114,6 +115,7 @@ class Scored:
     score: float
     key: float
     resumable: bool = False
+    trend: float = 0  # how far the key is expected to change up to the end
 
 
 @dataclass(slots=True)
@@ -156,4 +158,6 @@ def rejudged(trial: Trial, verdict: Verdict) -> Judgment:
 
 def latest_report(trial: Trial) -> Scored:
     """The report at which a trial was halted. It may have crossed rungs above the one that halted it."""
-    return Scored(trial.resource, trial.score or 0.0, trial.key or 0.0, resumable=trial.status is PAUSED)
+    last = last_judgment(trial)
+    trend = last.basis[1] if last.basis and last.resource == trial.resource else 0
+    return Scored(trial.resource, trial.score or 0.0, trial.key or 0.0, trial.status is PAUSED, trend)

@@ -104,6 +104,8 @@ class TrialRecord:
     score
         The score at its latest report, or the number that its objective returned.
         None if it failed or has not reported.
+    forecast
+        The final score that its highest rung expects of it, and ranks it by. None under an explicit `score`.
     resources, values
         Its reports; `curve` pairs them. A sequence report counts with its mean.
     durations
@@ -136,6 +138,7 @@ class TrialRecord:
     used_before: float = field(default=0, repr=False, compare=False)
     used_after: float = field(default=0, repr=False, compare=False)
     durations: Sequence[float] = field(default=(), repr=False, compare=False)
+    forecast: float | None = field(default=None, repr=False)
     # The runs that may hold its model, in order of preference, and a function that lists a run's checkpoints.
     _model_runs: tuple[int, ...] = field(default=(), repr=False, compare=False)
     _checkpoints: Callable[[int], list[tuple[float, Path]]] | None = field(default=None, repr=False, compare=False)
@@ -209,7 +212,7 @@ class Finalist:
 
 @dataclass(frozen=True)
 class RungRow:
-    """One rung of one bracket. `cutoff` is the worst score among the rung's best 1/eta."""
+    """One rung of one bracket. `cutoff` is the worst score, or by default forecast, that would pass now."""
 
     bracket: int
     resource: float

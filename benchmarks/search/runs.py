@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,7 @@ from benchmarks.search.task import Task
 from benchmarks.search.variants import RETRAINED, VARIANTS
 
 ROOT = Path(__file__).parents[2]
+COST_RATIO = 20
 DECIDING_SOURCE = (
     "brackets/**/*.py",
     *(f"hyperasha/{layer}/**/*.py" for layer in ("samplers", "models", "state", "tuning")),
@@ -27,9 +29,20 @@ DECIDING_SOURCE = (
 
 
 def run_hyperasha(
-    task: Task, repeat: int, budget: int, workers: int = 4, *, resumable: bool = True, **tuner_kwargs: Any
+    task: Task,
+    repeat: int,
+    budget: int,
+    workers: int = 4,
+    *,
+    resumable: bool = True,
+    timed: bool = False,
+    **tuner_kwargs: Any,
 ) -> float:
-    """Return the regret of one uncached search on `budget` full trainings; 1 if it has no winner."""
+    """Return the regret of one uncached search on `budget` full trainings; 1 if it has no winner.
+
+    A `timed` search has the time that this budget would take at the mean cost of a step. Steps differ 20-fold in
+    cost along one parameter, which is another in each repeat.
+    """
     if task.family in RETRAINED:
         tuner_kwargs.setdefault("retrain", ha.Retrain(test_seeds=0))
     if "bracket" in tuner_kwargs:
@@ -44,13 +57,26 @@ def run_hyperasha(
         space,
         mode=task.mode,
         max_resource=task.steps,
-        budget=budget * task.steps,
+        budget=None if timed else budget * task.steps,
+        timeout=budget * task.steps / workers if timed else None,
+        clock=(clock := ha.VirtualClock()),
         seed=task.seed(repeat),
         **tuner_kwargs,
     )
     runs = task.start(repeat)
+    numbers = [parameter.name for parameter in task.space if not (parameter.choices or parameter.when)]
+
+    def step_time(job: ha.Job) -> float:
+        return float(COST_RATIO ** job.config[numbers[repeat % len(numbers)]] * math.log(COST_RATIO) / (COST_RATIO - 1))
+
     best = ha.simulate(
-        tuner, lambda job: runs.train(job.config), steps=task.steps, workers=workers, resumable=resumable
+        tuner,
+        lambda job: runs.train(job.config),
+        steps=task.steps,
+        workers=workers,
+        step_time=step_time if timed else None,
+        resumable=resumable,
+        clock=clock,
     ).result.best
     return 1.0 if best is None else task.regret(runs.true_score(best.config))
 

@@ -120,6 +120,7 @@ def _run_summary(run: TrialRecord) -> Row:
 
 def _run_in_full(run: TrialRecord) -> Row:
     return _run_summary(run) | {
+        "forecast": run.forecast,
         "phase": run.phase,
         "config": run.config,
         "failure": run.failure and vars(run.failure),
@@ -135,6 +136,8 @@ def _run_row(run: TrialRecord) -> Row:
     row["seconds"] = round(run.seconds, 4)
     row["failure"], row["message"] = (str(run.failure.kind), run.failure.message) if run.failure else (None, None)
     row |= _cells("config", run.config)
+    if run.forecast is not None:
+        row["forecast"] = run.forecast
     for metrics in run.metrics.values():
         row |= _cells("metric", metrics)
     return row
@@ -187,7 +190,7 @@ def _table(result: Snapshot, table: str) -> tuple[list[str], list[Row]]:
     columns = dict.fromkeys(fixed_columns.split())
     for row in rows:
         columns |= row
-    return sorted(columns, key=lambda column: column.startswith("metric.")), rows
+    return sorted(columns, key=lambda column: (column == "forecast", column.startswith("metric."))), rows
 
 
 def _csv_cell(value: Any) -> Any:

@@ -9,9 +9,10 @@ from typing import Any
 
 import msgspec
 
-from brackets import Status, Verdict
+from brackets import Judgment, Status, Verdict
 from brackets.checks import whole
-from brackets.ladder import quota
+from brackets.ladder import Ladder, quota
+from brackets.lessons import current_key
 from brackets.race import paired_gaps
 from brackets.trials import PASSING
 from hyperasha.analysis.intervals import interval
@@ -50,6 +51,8 @@ class Snapshot:
         Each bracket's `rungs` and `eta`. Brackets of one `group` share their rung tables.
     judgments : list of Judgment
         Every verdict at a rung, in order.
+    lessons : list of Lesson
+        What was learned about each rung. `lesson_history` has all so far, each with the number of judgments before it.
     """
 
     def __init__(self, state: SearchState, now: float | None = None) -> None:
@@ -65,6 +68,8 @@ class Snapshot:
         self.elapsed = max(ledger.time, now or 0)
         self.ladders = list(state.ladders)
         self.judgments = list(state.judgments)
+        self._lessons, self.lessons = state.lessons, list(state.lessons.values())
+        self.lesson_history = list(state.lesson_history)
         self.sessions = [(time, asdict(limits)) for time, limits in state.sessions]
         lister = _checkpoint_lister(state)
         records = self.runs = [record_of(state, run, self.elapsed, lister) for run in state.runs]
@@ -87,27 +92,35 @@ class Snapshot:
         """How many trials of the search failed, by kind."""
         return dict(Counter(trial.failure.kind for trial in self.trials if trial.failure).most_common())
 
+    def key_at(self, trial: TrialRecord, judgment: Judgment) -> float:
+        """The key that a rung now ranks a trial by."""
+        return current_key(self._lessons, self.ladders[trial.bracket or 0].group, judgment)
+
+    def eta_at(self, ladder: Ladder, level: float) -> float:
+        """One trial in how many now passes a rung."""
+        lesson = self._lessons.get((ladder.group, level))
+        return (lesson and lesson.eta) or ladder.eta
+
     def rungs(self) -> list[RungRow]:
         """Each bracket's rung table, from its grace period to `max_resource`."""
-        tables: dict[tuple[int, float], list[tuple[float, float]]] = {}
+        tables: dict[tuple[int, float], list[float]] = {}
         verdicts: dict[tuple[int, float], Counter[Verdict | Status]] = {}
         for trial in self.trials:
+            bracket = trial.bracket or 0
             for judgment in trial.rungs:
-                bracket = trial.bracket or 0
-                tables.setdefault((self.ladders[bracket].group, judgment.rung), []).append(
-                    (judgment.key, judgment.score)
-                )
+                tables.setdefault((self.ladders[bracket].group, judgment.rung), []).append(self.key_at(trial, judgment))
                 held_back = judgment.verdict is Verdict.UNAFFORDABLE
-                verdicts.setdefault((bracket, judgment.rung), Counter())[
-                    trial.status if held_back else judgment.verdict
-                ] += 1
+                counts = verdicts.setdefault((bracket, judgment.rung), Counter())
+                counts[trial.status if held_back else judgment.verdict] += 1
         rows = []
         for bracket, ladder in enumerate(self.ladders):
             for level in ladder.rungs:
                 counts = verdicts.get((bracket, level), Counter())
                 table = sorted(tables.get((ladder.group, level), []))
                 judged = table and level != ladder.rungs[-1]
-                cutoff = table[max(1, quota(len(table), ladder.eta)) - 1][1] if judged else None
+                cutoff = (
+                    self.sign * table[max(1, quota(len(table), self.eta_at(ladder, level))) - 1] if judged else None
+                )
                 promoted = sum(counts[verdict] for verdict in (*PASSING, Verdict.EXEMPT))
                 paused, stopped = counts[Verdict.PAUSED], counts[Verdict.STOPPED]
                 rows.append(RungRow(bracket, level, counts.total(), cutoff, promoted, paused, stopped))
@@ -148,6 +161,7 @@ def record_of(state: SearchState, run: Run, now: float, lister: Lister | None = 
         run.used_before,
         run.used_after,
         tuple(run.durations),
+        ranking.forecast_of(state, run),
         model_runs,
         lister,
     )

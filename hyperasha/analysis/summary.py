@@ -6,6 +6,7 @@ from typing import NamedTuple
 from brackets import Status
 from hyperasha.analysis.causes import causes
 from hyperasha.analysis.diagnosis import cautions
+from hyperasha.analysis.learned import learned
 from hyperasha.analysis.snapshot import Snapshot
 from hyperasha.analysis.text import config_text, interval_text, number, printable, table
 from hyperasha.records import Finalist, TrialRecord
@@ -33,7 +34,14 @@ NO_WINNER = "No trial has a score."
 
 def summary(result: Snapshot) -> str:
     """The whole printed result."""
-    parts = [_winner(result), _findings(result), _shortlist(result), totals(result), _rung_tables(result)]
+    parts = [
+        _winner(result),
+        _findings(result),
+        _shortlist(result),
+        totals(result),
+        learned(result),
+        _rung_tables(result),
+    ]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
@@ -68,17 +76,17 @@ def shortlist(result: Snapshot) -> Shortlist:
     if any(finalist.runs for finalist in result.finalists):
         header = ["trial", "mean", "95% interval", "seeds", "failed", "in search", "config"]
         return Shortlist("Shortlist, retrained on shared seeds", header, list(map(_finalist_row, result.finalists)), 1)
-    header = ["trial", "score", "resource", "status", "config"]
-    return Shortlist("Shortlist", header, list(map(_trial_row, result.shortlist())), 2)
+    trials = result.shortlist()
+    numbers = ["score", "forecast", "resource"]
+    if all(trial.forecast in (None, trial.score) for trial in trials):
+        numbers.remove("forecast")
+    rows = [(t.id, *(number(getattr(t, name)) for name in numbers), t.status, config_text(t.config)) for t in trials]
+    return Shortlist("Shortlist", ["trial", *numbers, "status", "config"], rows, 2)
 
 
 def _finalist_row(finalist: Finalist) -> tuple[object, ...]:
     retraining = number(finalist.mean), interval_text(finalist.interval), len(finalist.runs), finalist.failed
     return finalist.id, *retraining, number(finalist.trial.score), config_text(finalist.config)
-
-
-def _trial_row(trial: TrialRecord) -> tuple[object, ...]:
-    return trial.id, number(trial.score), number(trial.resource), trial.status, config_text(trial.config)
 
 
 def _winner(result: Snapshot) -> list[str]:

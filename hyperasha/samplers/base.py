@@ -1,7 +1,8 @@
 """What a sampler is, and what it sees."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -28,6 +29,11 @@ class SearchView:
     observations
         Every score taken at a rung, and every failure, in order. The list only grows, so a sampler
         can remember how far it has read. A completed trial's score stands at `max_resource`.
+    forecast
+        A function from an observation with a score to the final score that its rung expects of that trial.
+    trust
+        By rung: how well it foretells later ones. 0 is usual, 1.5 perfect and -1.5 no better than chance. It is a new
+        dict whenever the search has learned, and the forecasts have then changed too.
     """
 
     space: Space
@@ -38,6 +44,8 @@ class SearchView:
     grace_period: float = 0
     configs: dict[int, Config] = field(default_factory=dict)
     observations: Sequence[Observation] = ()
+    forecast: Callable[[Observation], float] = attrgetter("score")
+    trust: Mapping[float, float] = field(default_factory=dict)
     _tried: set[Hashable] = field(default_factory=set, repr=False)
 
     def is_new(self, config: Config) -> bool:

@@ -10,14 +10,13 @@ from hyperasha.models.linear import Array
 from hyperasha.samplers.base import SearchView
 from hyperasha.samplers.evidence import Evidence
 from hyperasha.samplers.features import Features
-from hyperasha.samplers.simple import RandomSampler
 from hyperasha.space import Config
 
-RANDOM_START = 16  # trials that must have a score before the model is used
+RANDOM_START = 10  # trials that must have a score before the model is used
 # A model that is misled would only confirm itself, so a share of all trials is drawn at random.
 RANDOM_SHARE = 0.2
-PATIENT_RANDOM_SHARE = 0.35
-FEWEST_SCORES = 12  # at or past a bracket's grace period, before the model proposes for that bracket
+HYPERCUBE = 8  # random trials are drawn this many at a time
+FEWEST_SCORES = 9  # at or past a bracket's grace period, before the model proposes for that bracket
 OPTIMISM = 4.0  # the mean number of standard deviations in the confidence bound; each proposal draws its own
 CANDIDATES = 120  # of each kind: anywhere, near the best trials, and near the best candidates
 # One new score changes little in a large search, so proposals come in batches: one more for this many trials seen.
@@ -31,7 +30,7 @@ class ModelSampler:
     """One Gaussian process over all rungs and brackets.
 
     Early scores can mislead, and a patient bracket (one with a longer grace period) exists to guard against that.
-    So its trials are proposed only from scores at or past its own grace period, and more often at random.
+    So its trials are proposed only from scores at or past its own grace period.
     """
 
     def __init__(self) -> None:
@@ -39,22 +38,26 @@ class ModelSampler:
         self._points: dict[int, list[float]] = {}
         self._refit_at = 0.0
         self._proposals: defaultdict[float, deque[Config]] = defaultdict(deque)  # by grace period
+        self._hypercubes: dict[bool, list[list[float]]] = {False: [], True: []}  # patient trials have their own
         self._model: tuple[Features, GaussianProcess] | None = None
 
     def suggest(self, search: SearchView) -> Config:
-        self._evidence.read(search.observations, search.mode)
+        self._evidence.read(search)
         patient = search.grace_period > self._evidence.lowest_rung
         proposals = self._proposals[search.grace_period]
-        if self._evidence.seen >= RANDOM_START and search.rng.random() >= (
-            PATIENT_RANDOM_SHARE if patient else RANDOM_SHARE
-        ):
+        if self._evidence.seen >= RANDOM_START and search.rng.random() >= RANDOM_SHARE:
             if not proposals:
                 # With nothing to propose, a batch of random draws is cheaper than asking the model again each time.
-                proposals += self._propose(search) or [
-                    RandomSampler().suggest(search) for _ in range(self._batch_size())
-                ]
+                proposals += self._propose(search) or [self._draw(search, patient) for _ in range(self._batch_size())]
             return proposals.popleft()
-        return RandomSampler().suggest(search)
+        return self._draw(search, patient)
+
+    def _draw(self, search: SearchView, patient: bool) -> Config:
+        """A random configuration, from a Latin hypercube, so that even a few cover each parameter's whole range."""
+        if not (points := self._hypercubes[patient]):
+            strata = search.rng.random((HYPERCUBE, len(search.space.params))).argsort(axis=0)
+            points += ((strata + search.rng.random(strata.shape)) / HYPERCUBE).tolist()
+        return search.space.at(points.pop())
 
     def _propose(self, search: SearchView) -> list[Config]:
         if search.space.size == 1:

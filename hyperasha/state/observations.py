@@ -14,10 +14,9 @@ class Observations(Sequence[Observation]):
     search the cycle collector's passes over all kept objects are much of the cost.
     """
 
-    def __init__(self, sign: int) -> None:
+    def __init__(self) -> None:
         self.unread: list[Judgment | Observation] = []
         self._read: list[Observation] = []
-        self._sign = sign
 
     def __len__(self) -> int:
         return len(self._read) + len(self.unread)
@@ -34,8 +33,6 @@ class Observations(Sequence[Observation]):
 
     def _all(self) -> list[Observation]:
         for seen in self.unread:
-            self._read.append(
-                seen if isinstance(seen, Observation) else Observation(seen.trial, seen.rung, self._sign * seen.key)
-            )
+            self._read.append(seen if isinstance(seen, Observation) else Observation(seen.trial, seen.rung, seen.score))
         self.unread.clear()
         return self._read

@@ -4,9 +4,11 @@ import heapq
 import math
 from collections.abc import Iterable, Sequence
 
-from brackets import Last
+from brackets import Judgment, Last
+from brackets.lessons import current_key
 from brackets.race import ranking
-from brackets.trials import COMPLETED, FAILED, RUNNING
+from brackets.scores import Forecast
+from brackets.trials import COMPLETED, FAILED, RUNNING, last_judgment
 from hyperasha.state.runs import Retraining, Run
 from hyperasha.state.search_state import SearchState
 
@@ -16,6 +18,18 @@ HUGE = 1e6
 def key_of(state: SearchState, score: float) -> float:
     """What a score is ranked by. Lower is better."""
     return state.sign * score
+
+
+def key_at(state: SearchState, trial: Run, judgment: Judgment) -> float:
+    """The key that a rung now ranks a trial by."""
+    return current_key(state.lessons, state.ladders[trial.bracket].group, judgment)
+
+
+def forecast_of(state: SearchState, run: Run) -> float | None:
+    """The final score that the highest rung of a trial expects of it, if the search ranks by forecasts."""
+    if not run.judgments or run.failure or not isinstance(state.score, Forecast):
+        return None
+    return state.sign * key_at(state, run, last_judgment(run))
 
 
 def score_of(state: SearchState, run: Run) -> float | None:
@@ -40,7 +54,8 @@ def ranked(state: SearchState, runs: Iterable[Run], most: int | None = None) -> 
         if run.status is RUNNING:
             key = None if (score := score_of(state, run)) is None else key_of(state, score)
         if key is not None:
-            keyed.append((key, run))
+            last = last_judgment(run) if run.judgments else None
+            keyed.append((key_at(state, run, last) if last and last.resource == run.resource else key, run))
     best = min((key for key, run in keyed if run.status is COMPLETED), default=None)
     order = [(key != best, -math.inf if run.status is COMPLETED else -run.resource, key, run.id) for key, run in keyed]
     return [state.runs[place[-1]] for place in (sorted(order) if most is None else heapq.nsmallest(most, order))]
@@ -79,6 +94,11 @@ class Leader:
             self.run = self._best_of([trial, leader or trial])
         elif trial.status is COMPLETED:
             self.run = self._best_of([trial, leader])
+
+    def follow_lessons(self) -> None:
+        """Take note that the forecasts have changed."""
+        if self.run and self.run.status is not COMPLETED:
+            self.run = self._best_of(self._state.trials)
 
     def _best_of(self, runs: Iterable[Run]) -> Run | None:
         return next(iter(ranked(self._state, runs, 1)), None)

@@ -3,6 +3,7 @@
 import sys
 from array import array
 from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,6 +12,7 @@ from msgspec.structs import asdict, replace
 from brackets import Judgment, Status
 from brackets.checks import number, positive
 from brackets.ladder import Ladder
+from brackets.lessons import Lesson
 from brackets.scores import BUILT_IN, Score, mean
 from brackets.trials import FAILED, RUNNING, TRANSITIONS
 from hyperasha.records import Limits, Observation, Phase
@@ -27,7 +29,6 @@ class SearchState:
     """The state of a search. `apply` raises for an event that does not fit it, so a bad line is named as it is read."""
 
     definition: events.Defined
-    observations: Observations
 
     def __init__(self, codec: Codec, score: Score | None = None, directory: Path | None = None) -> None:
         self.codec = codec
@@ -52,6 +53,10 @@ class SearchState:
         self.excused: set[int] = set()  # failed runs that are to run again
         self.misuse: events.Misused | None = None  # if that ended the latest call
         self.judgments: list[Judgment] = []
+        self.observations = Observations()
+        self.lessons: dict[tuple[int, float], Lesson] = {}  # the latest, by group and level
+        self.evidence = 0  # the amount that they rest on
+        self.lesson_history: list[tuple[int, list[Lesson]]] = []  # each with the number of judgments before it
         self.retraining: Retraining | None = None
         self.earlier_retraining: Retraining | None = None  # set aside while the search goes on
         self.earlier_winner: int | None = None
@@ -72,7 +77,6 @@ class SearchState:
             raise ValueError("the search is defined already")
         positive("max_resource", event.max_resource)
         self._define(event)
-        self.observations = Observations(self.sign)
 
     def _redefined(self, event: events.Redefined) -> None:
         self._define(replace(self.definition, **asdict(event)))
@@ -102,8 +106,18 @@ class SearchState:
             positive("the highest rung", max(ladder.rungs))
         self.ladders, self.first_report = event.ladders, event.first_report
         self.resumable, self.ladders_settled = event.resumable, event.settled
+        self.lessons, self.evidence = {}, 0
         for trial in self.trials:  # there may be fewer brackets now than when these began
             trial.bracket = min(trial.bracket, len(event.ladders) - 1)
+
+    def _learned(self, event: events.Learned) -> None:
+        rungs = {(ladder.group, level) for ladder in self.ladders for level in ladder.rungs}
+        lessons = {(lesson.group, lesson.level): lesson for lesson in event.lessons}
+        for lesson in event.lessons:
+            if (lesson.group, lesson.level) not in rungs or not -1 <= lesson.agreement <= 1 < (lesson.eta or 2):
+                raise ValueError(f"{lesson} fits no rung")
+        self.lessons, self.evidence = lessons, event.evidence
+        self.lesson_history.append((len(self.judgments), event.lessons))
 
     # Jobs
 
@@ -256,6 +270,9 @@ class SearchState:
                 run.clear_reports()
         self.observations.forget(ids, scores_too=event.afresh)
         if event.afresh:
+            kept_before = [0, *accumulate(judgment.trial not in ids for judgment in self.judgments)]
+            self.lesson_history = [(kept_before[place], lessons) for place, lessons in self.lesson_history]
+            self.evidence = 0  # so that the search learns anew from what is left
             self.judgments = [judgment for judgment in self.judgments if judgment.trial not in ids]
         return self.runs_among(event.runs)
 
@@ -305,6 +322,7 @@ class SearchState:
         events.Redefined: _redefined,
         events.Opened: _opened,
         events.LaddersSet: _ladders_set,
+        events.Learned: _learned,
         events.TrialStarted: _trial_started,
         events.RunStarted: _run_started,
         events.Resumed: _resumed,

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from brackets import Judgment, Status
 from brackets.ladder import Ladder, Resource
+from brackets.lessons import Lesson
 from brackets.race import Race
 from hyperasha.records import Failure, Limits, Phase
 
@@ -76,6 +77,13 @@ class LaddersSet(_Event, tag="brackets"):
     first_report: Resource = 0
     resumable: bool = False
     settled: bool = False
+
+
+class Learned(_Event, tag="lessons"):
+    """How to read each rung from now on. `evidence` measures the judgments so far, and says when to learn again."""
+
+    evidence: Index
+    lessons: list[Lesson]
 
 
 class TrialStarted(_Event, tag="trial"):
@@ -192,6 +200,7 @@ Event = (
     | Redefined
     | Opened
     | LaddersSet
+    | Learned
     | TrialStarted
     | RunStarted
     | Reported

@@ -35,6 +35,8 @@ def begin_search(
     state = recorder.state
     changes = code_changes(state.code, code)
     if state.defined:
+        if (definition["score"]["name"], state.definition.score["name"]) == ("Forecast", "TailMean"):
+            definition["score"] = state.definition.score  # the default of format 1, whose keys hold no trends
         _check_same_search(state, definition, code, [] if allow_changes else changes)
         _check_retraining_affordable(state, limits)
     recorder.begin_writing()

@@ -11,10 +11,20 @@ from brackets.trials import COMPLETED, PAUSED, RUNNING, STOPPED, NewTrial, Resum
 from hyperasha.records import Observation, Phase
 from hyperasha.samplers.source import ConfigSource
 from hyperasha.space import Config
-from hyperasha.state.ranking import ranked
+from hyperasha.state.ranking import key_at, ranked
 from hyperasha.state.runs import Run
 from hyperasha.state.search_state import SearchState
-from hyperasha.storage.events import Decided, Event, LaddersSet, Outcome, Reopened, Resumed, Retried, TrialStarted
+from hyperasha.storage.events import (
+    Decided,
+    Event,
+    LaddersSet,
+    Learned,
+    Outcome,
+    Reopened,
+    Resumed,
+    Retried,
+    TrialStarted,
+)
 from hyperasha.tuning.failure_limit import RECENT_TRIALS, FailureLimit
 from hyperasha.tuning.reserve import Reserve
 from hyperasha.tuning.seeds import Seeds
@@ -51,6 +61,7 @@ class SearchPhase:
             source.view.add(trial.id, trial.config)
         source.skip_tried(state.codec)
         source.view.observations = [] if schedule.promotion == "sync" else state.observations
+        source.view.forecast = self._forecast
         # Excused trials that the budget had no sure room for when this call began take the place of new ones.
         self._excused = {run.id: run for run in state.runs_among(sorted(state.excused)) if not run.resource}
         self._shown_round = -1  # the latest synchronous round at whose start the sampler caught up
@@ -67,6 +78,8 @@ class SearchPhase:
         closing = self._is_closing(now)
         if retraining and (closing or state.ledger.on_worker):  # there is no time to search and to retrain again
             return None
+        if not retraining and (learned := self.manager.learn(state.evidence)):
+            return Learned(*learned)
         event: Event
         budget, failed = self._budget(now, closing), self._failure_limit.in_need_of_control()
         match step := (self._control(failed, budget) if failed else None) or self.manager.next_step(budget):
@@ -162,6 +175,18 @@ class SearchPhase:
         self.manager = make_manager(self._schedule, state.ladders, state.first_report, state.resumable)
         self.manager.follow(state.trials, state.judgments)
         self._followed = len(state.judgments)
+        self.follow_lessons()
+
+    def follow_lessons(self) -> None:
+        """Have the manager and the sampler go by what was last learned."""
+        state = self._state
+        self.manager.go_by(state.lessons.values())
+        group = state.ladders[self.manager.allocator.most_aggressive].group
+        self._source.view.trust = {one.level: one.trust for one in state.lessons.values() if one.group == group}
+
+    def _forecast(self, observation: Observation) -> float:
+        state, trial = self._state, self._state.runs[observation.trial]
+        return state.sign * key_at(state, trial, trial.judgments[observation.resource])
 
     def rungs(self, run: Run) -> tuple[float, ...]:
         """Until the ladders are settled, these are the rungs at which a report would be of use."""
@@ -201,7 +226,7 @@ class SearchPhase:
 
     def complete(self, run: Run, result: Scored) -> Outcome:
         if reached(run.resource, self._max_resource):
-            judgments = self.manager.standings.climb(run, result, lambda rung, report: Verdict.EXEMPT)
+            judgments = self.manager.standings.climb(run, result, lambda rung, key: Verdict.EXEMPT)
         else:  # it ended early or never reported, and competes at the last rung alone
             judgments = [
                 Judgment(run.id, self._max_resource, result.resource, result.score, Verdict.COMPLETED, result.key)

@@ -14,7 +14,7 @@ from brackets import Decision, Last, Retrain, Schedule, TailMean, Verdict
 from brackets.checks import one_of
 from brackets.ladder import REACH, reached
 from brackets.race import MOST_FINALISTS
-from brackets.scores import Curve, Score, as_score, mean
+from brackets.scores import Curve, Forecast, Score, as_score, mean
 from brackets.trials import COMPLETED, FAILED, PAUSED, RUNNING, STOPPED, Scored, rejudged
 from brackets.values import is_finite, is_missing, plain, plain_resource
 from hyperasha.records import Failure, FailureKind, Job, Limits, Phase, Progress
@@ -118,7 +118,8 @@ class Tuner:
         source(0).check_feasible()  # before the folder is touched, and so before the seed is known
         folder = None if directory is None else Path(directory).expanduser().absolute()
         code = definition.code_of(_objective, space, schedule, score) if folder else {}
-        with collector_paused(), Recorder(SearchState(codec, score, folder)) as recorder:
+        own_score = None if isinstance(score, Forecast) else score  # by default, that of the folder
+        with collector_paused(), Recorder(SearchState(codec, own_score, folder)) as recorder:
             opening.begin_search(recorder, settings, code, schedule, limits, allow_changes)
             self._attach(recorder, clock)
             stream = source(self._state.definition.seed)
@@ -155,6 +156,9 @@ class Tuner:
         runs = self._recorder.record(event)
         if runs:
             self._phases[runs[0].phase].follow(runs)
+        elif self._search and type(event) is events.Learned:
+            self._search.follow_lessons()
+            self._leader.follow_lessons()
         for run in runs:
             if run.status is not RUNNING and run.phase is Phase.SEARCH:
                 self._leader.follow(run)
@@ -249,8 +253,10 @@ class Tuner:
         if not (phase.is_due(run, resource) and resource and _judge):
             self._recorder.record(event)
             return _CONTINUE
-        score = self._score(run, run.curve_with(resource, value))
-        report = Scored(resource, score, ranking.key_of(self._state, score), bool(resumable))
+        score, trend = self._scorer(run).with_trend(
+            run.curve_with(resource, value), self._state.sign, self.max_resource
+        )
+        report = Scored(resource, score, ranking.key_of(self._state, score), bool(resumable), trend)
         event.outcome = phase.judge(run, report, now) if math.isfinite(score) else _unusable(run, score)
         self._record(event)
         return _DECISIONS[run.status]
@@ -345,10 +351,12 @@ class Tuner:
             self._search.follow_ladders()
 
     def _score(self, run: Run, curve: Curve) -> float:
+        return self._scorer(run).of(curve, self._state.sign)
+
+    def _scorer(self, run: Run) -> Score:
         score = self._state.score or Last()
-        if run.phase is Phase.TEST and isinstance(score, TailMean):
-            score = Last()  # smoothing trades noise for lag, which helps to choose but would bias an estimate
-        return score.of(curve, self._state.sign)
+        # Smoothing trades noise for lag, which helps to choose but would bias an estimate.
+        return Last() if run.phase is Phase.TEST and isinstance(score, TailMean) else score
 
     def _completion(self, run: Run, resource: float, score: float) -> Outcome:
         if not math.isfinite(score):

@@ -39,7 +39,7 @@ def test_without_a_grace_period_no_rung_lies_below_the_first_report(first):
         ({"grace_period": "5"}, "grace_period must be .* got '5'"),
         ({"grace_period": 28}, "grace_period must be at most max_resource=27, got 28"),
         ({"reduction_factor": 1}, "reduction_factor must be .* above 1, got 1"),
-        ({"reduction_factor": None}, "reduction_factor must be .* got None"),
+        ({"reduction_factor": "3"}, "reduction_factor must be .* got '3'"),
         ({"brackets": 0}, "brackets must be .* at least 1, got 0"),
         ({"brackets": 2.5}, "brackets must be a whole number"),
         ({"brackets": True}, "brackets must be a whole number"),

@@ -10,7 +10,7 @@ from collections import defaultdict
 from itertools import pairwise
 
 import hyperasha as ha
-from brackets.scores import Curve
+from brackets.scores import BUILT_IN, Curve
 from hyperasha import Status, Verdict
 
 TOLERANCE = 1e-9
@@ -81,9 +81,9 @@ def _scores(result):
     """Each judgment's score follows from the reports up to there. A user's function is not stored, so it is skipped."""
     settings = dict(result.settings["score"])
     name = settings.pop("name")
-    if name not in ha.__all__:
+    if name not in BUILT_IN:
         return
-    score = getattr(ha, name)(**settings)
+    score = BUILT_IN[name](**settings)
     for trial in result.trials:
         for j in trial.rungs:
             count = _first_report_from(trial, j.resource) + 1
@@ -92,6 +92,8 @@ def _scores(result):
             resources = trial.resources[:count]
             samples = {i: trial.samples[at] for i, at in enumerate(resources) if at in trial.samples}
             expected = score.of(Curve(resources, list(trial.values[:count]), samples), result.sign)
+            if j.basis and name != "Forecast":
+                yield f"trial {trial.id} was ranked by a forecast, though the score is {name}"
             if not math.isclose(expected, j.score, rel_tol=TOLERANCE):
                 yield f"trial {trial.id} scored {j.score!r} at rung {j.rung:.12g}, where its curve gives {expected!r}"
 
@@ -117,8 +119,10 @@ class _Rung:
         self.eta = eta
         self.keep_ties = schedule["ties"] == "keep"
         self.min_size = schedule["min_rung_size"] or math.ceil(eta)
-        self.keys = {}  # by trial: its loss, then its order of arrival
+        self.keys = {}  # by trial: its forecast loss, then its order of arrival
         self.sorted_keys = []
+        self.curves = {}  # by trial: its loss and its trend
+        self.weight, self.most_gain = 1, math.inf
         self.paused = set()
         self.shares_ties = schedule["ties"] == "share"
         self.verdicts = {}  # the latest, by trial
@@ -131,8 +135,18 @@ class _Rung:
         ties = others and others[max(1, self.places(len(others))) - 1][0] == self.loss(trial)
         return self.shares_ties and ties and passed < self.places(len(judged) + 1)
 
-    def arrive(self, trial, loss):
-        self.keys[trial] = loss, len(self.keys)
+    def forecast(self, loss, trend):
+        return loss + max(self.weight * trend, -self.most_gain) if trend else loss
+
+    def go_by(self, lesson):
+        self.eta, self.weight = lesson.eta or self.eta, lesson.weight
+        self.most_gain = math.inf if lesson.most_gain is None else lesson.most_gain
+        self.keys = {trial: (self.forecast(*self.curves[trial]), key[1]) for trial, key in self.keys.items()}
+        self.sorted_keys = sorted(self.keys.values())
+
+    def arrive(self, trial, loss, trend):
+        self.curves[trial] = loss, trend
+        self.keys[trial] = self.forecast(loss, trend), len(self.keys)
         insort(self.sorted_keys, self.keys[trial])
 
     def loss(self, trial):
@@ -167,12 +181,17 @@ class _Replay:
         self.goes_on = {}  # by trial and level: whether a member of a halved cohort should be promoted
 
     def violations(self):
-        for j in self.result.judgments:
+        history = list(reversed(self.result.lesson_history))
+        for place, j in enumerate(self.result.judgments):
+            while history and history[-1][0] == place:
+                yield from self._learn(history.pop()[1])
             ladder = self.result.ladders[self.trials[j.trial].bracket or 0]
             rung = self.rungs[ladder.group, j.rung]
             before = self.verdicts.get((j.trial, j.rung))
             if before is None:
-                rung.arrive(j.trial, self.result.sign * j.score)
+                rung.arrive(j.trial, self.result.sign * j.score, j.basis[1] if j.basis else 0)
+                if j.key != rung.loss(j.trial):
+                    yield f"trial {j.trial} has the key {j.key} at rung {j.rung:.12g}, not {rung.loss(j.trial)}"
             self.unopposed[j.trial].pop(j.rung, None)
             rung.paused.discard(j.trial)
             self.verdicts[j.trial, j.rung] = rung.verdicts[j.trial] = j.verdict
@@ -182,8 +201,17 @@ class _Replay:
                 self.halted.add(j.trial)
                 self.unopposed[j.trial].clear()
 
+    def _learn(self, lessons):
+        schedule = self.result.settings["schedule"]
+        classic = schedule["brackets"] or schedule["reduction_factor"] or schedule["allocation"] != "adaptive"
+        for lesson in lessons:
+            if self.promotion == "sync" or (classic and lesson.eta):
+                yield f"{lesson} overrules the schedule"
+            if rung := self.rungs.get((lesson.group, lesson.level)):
+                rung.go_by(lesson)
+
     def _fault(self, j, before, rung, levels):
-        if self.result.sign * j.score != rung.loss(j.trial):
+        if self.result.sign * j.score != rung.curves[j.trial][0]:
             return "with a score other than the one first taken there"
         if (j.verdict is Verdict.COMPLETED) != (j.rung == levels[-1]):
             return "though only the last rung completes a trial, and it always does"

@@ -28,7 +28,7 @@ class RungTable:
     eta: float
     next_level: float
     judgments: list[Judgment]
-    losses: list[float]  # their scores, turned so that lower is better
+    losses: list[float]  # what it ranks them by; lower is better
     brackets: list[int] = field(default_factory=list)  # those that can stop a trial here
 
 
@@ -130,8 +130,10 @@ class Facts:
             for level, next_level in pairwise(ladder.rungs):
                 key = ladder.group, level
                 if key not in tables:
-                    losses = [self.sign * judgment.score for judgment in judgments[key]]
-                    tables[key] = RungTable(level, ladder.eta, next_level, judgments[key], losses)
+                    losses = [self.result.key_at(self.runs[j.trial], j) for j in judgments[key]]
+                    tables[key] = RungTable(
+                        level, self.result.eta_at(ladder, level), next_level, judgments[key], losses
+                    )
                 tables[key].brackets.append(bracket)
         return sorted(tables.values(), key=lambda table: table.level)
 

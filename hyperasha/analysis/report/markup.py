@@ -7,6 +7,7 @@ from typing import Any
 
 from hyperasha.analysis import summary
 from hyperasha.analysis.diagnosis import Finding, cautions
+from hyperasha.analysis.learned import learned
 from hyperasha.analysis.snapshot import Snapshot
 from hyperasha.analysis.text import printable, value_text
 
@@ -54,6 +55,12 @@ def findings(diagnosis: Iterable[Finding]) -> str:
     return f'<ul class="findings">{items}</ul>' if items else ""
 
 
+def lessons(result: Snapshot) -> str:
+    """What the search learned about its rungs."""
+    sentences = "<br>".join(map(as_html, learned(result)))
+    return sentences and f'<p class="note">{sentences}</p>'
+
+
 def shortlist(result: Snapshot) -> str:
     """The finalists on their retraining seeds, or else the best trials."""
     _, header, rows, _ = summary.shortlist(result)
@@ -68,7 +75,13 @@ def shortlist(result: Snapshot) -> str:
 def notebook(result: Snapshot) -> str:
     """What a notebook shows for a result."""
     footer = "<br>".join(map(as_html, summary.totals(result)))
-    parts = [winner(result), findings(cautions(result)), shortlist(result), f'<p class="note">{footer}</p>']
+    parts = [
+        winner(result),
+        findings(cautions(result)),
+        shortlist(result),
+        f'<p class="note">{footer}</p>',
+        lessons(result),
+    ]
     # The two long classes keep Jupyter from reading a pair of dollar signs as TeX.
     classes = "hyperasha tex2jax_ignore mathjax_ignore"
     return f'<style>{asset("summary.css")}</style><div class="{classes}">{"".join(parts)}</div>'

@@ -60,7 +60,7 @@ def page(result: Snapshot) -> str:
         state=_unfinished_badge(facts),
         totals=_totals(facts),
         winner=markup.winner(result),
-        findings=(cautions or _NO_WARNINGS) + notes,
+        findings=(cautions or _NO_WARNINGS) + notes + markup.lessons(result),
         shortlist=markup.shortlist(result),
         pictures="".join(_section(name, PICTURES[name], panels) for name, panels in drawn.items()),
         settings=_settings(result),

@@ -7,7 +7,7 @@ from hyperasha.analysis.diagnosis.facts import Facts
 from hyperasha.analysis.report.panels import Data
 from hyperasha.analysis.text import builtin, printable, value_text
 
-COLUMNS = ["rank", "trial", "status", "score", "resource", "bracket", "seconds", "seed"]
+COLUMNS = ["rank", "trial", "status", "score", "forecast", "resource", "bracket", "seconds", "seed"]
 TRACEBACK_LINES = 30
 
 
@@ -24,7 +24,8 @@ def table(facts: Facts) -> Data:
         seconds = round(trial.seconds, 3)
         place = None if trial.score is None else rank
         config = [_cell(builtin(trial.config[name])) if name in trial.config else None for name in names]
-        rows.append([place, trial.id, status, trial.score, trial.resource, trial.bracket, seconds, trial.seed, *config])
+        numbers = trial.score, trial.forecast, trial.resource, trial.bracket, seconds, trial.seed
+        rows.append([place, trial.id, status, *numbers, *config])
     return {
         "columns": COLUMNS + list(map(printable, names)),
         "fixed": len(COLUMNS),

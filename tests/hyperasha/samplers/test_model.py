@@ -83,7 +83,7 @@ def test_absent_parameters_make_no_difference_to_the_features():
 
 def test_the_last_of_a_higher_rung_still_outranks_those_left_far_behind():
     losses = [{1: float(i)} | ({3: float(i)} if i < 10 else {}) for i in range(30)]
-    merit, depth = merits([*losses, None])
+    merit, depth = merits([*losses, None], {})
     assert merit[0] > merit[9] > merit[29]
     assert (depth[0], depth[29]) == (0, pytest.approx(math.log(3)))
     assert merit[30] < 0
@@ -91,7 +91,8 @@ def test_the_last_of_a_higher_rung_still_outranks_those_left_far_behind():
 
 def test_the_evidence_stays_bounded_and_keeps_the_best_and_the_newest():
     evidence = Evidence()
-    evidence.read([ha.Observation(i, 1, float(i)) for i in range(1000)], "min")
+    observations = [ha.Observation(i, 1, float(i)) for i in range(1000)]
+    evidence.read(ha.SearchView(ha.Space(CUBE), "min", STEPS, np.random.default_rng(0), observations=observations))
     trials = evidence.select_training_set(20)[0]
     assert {0, 999} <= set(trials)
     assert (len(trials), len(evidence.losses)) == (20, 80)
@@ -106,7 +107,8 @@ def test_the_gradient_is_that_of_the_log_posterior():
     def log_posterior(theta):
         *lengths, signal, noise, memory = np.exp(theta)
         r = math.sqrt(3) * np.linalg.norm((features[:, None] - features) / np.array(lengths)[[0, 1, 1]], axis=2)
-        kernel = signal * (1 + r) * np.exp(-r - gaps / memory) + (noise + LEAST_NOISE) * np.eye(12)
+        edges = np.outer(*[process.edginess(features)] * 2)
+        kernel = (signal * (1 + r) * np.exp(-r) + edges) * np.exp(-gaps / memory) + (noise + LEAST_NOISE) * np.eye(12)
         prior = scipy.stats.norm(process._prior, process._prior_spread).logpdf(theta).sum()
         return scipy.stats.multivariate_normal(cov=kernel).logpdf(targets) + prior
 

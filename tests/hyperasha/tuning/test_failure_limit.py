@@ -99,7 +99,7 @@ def test_the_points_of_a_grid_that_a_typo_failed_run_once_it_is_mended(size, tmp
 def test_an_outage_ends_the_search_early_and_costs_no_trial_and_no_resource(workers, limits, resumable, tmp_path):
     reports = itertools.count()
     settings = {"workers": workers, "resumable": resumable, **limits}
-    before, gave_up = call(tmp_path, lambda job, step: RAISE if next(reports) > 150 else falling(job, step), **settings)
+    before, gave_up = call(tmp_path, lambda job, step: RAISE if next(reports) > 100 else falling(job, step), **settings)
     assert gave_up and before.result.failures["error"] <= 8 + 5 * workers
     after, gave_up = call(tmp_path, falling, **settings)
     result = after.result

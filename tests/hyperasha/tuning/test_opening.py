@@ -118,7 +118,7 @@ def test_retraining_may_be_added_to_a_finished_search(tmp_path):
         ({"space": LINE | {"y": [1]}}, r"space\.y is new"),
         ({"space": {"y": [1]}}, r"space\.x is missing"),
         ({"space": ha.Space(LINE, constraint=bool)}, "constraint was False and is now True"),
-        ({"schedule": ha.Schedule(reduction_factor=2)}, r"schedule\.reduction_factor was 3 and is now 2"),
+        ({"schedule": ha.Schedule(reduction_factor=2)}, r"schedule\.reduction_factor was None and is now 2"),
         ({"schedule": ha.Schedule(brackets=[1, 3])}, r"schedule\.brackets was None"),
         ({"score": ha.MeanStd()}, r"score\.name was 'Last' and is now 'MeanStd'"),
         ({"seed": 1}, "seed was 0 and is now 1"),

@@ -41,7 +41,7 @@ def test_a_parameter_that_does_not_matter_is_not_named_wherever_the_winner_has_i
 
 @pytest.mark.parametrize("sampler", [HillClimber(), "model"])
 def test_a_converged_sampler_does_not_make_idle_parameters_look_cut_off(sampler):
-    results = [healthy(sampler=sampler, dimensions=6, seed=seed) for seed in range(12)]
+    results = [healthy(sampler=sampler, dimensions=10, seed=seed) for seed in range(12)]
     assert sum(map(winner_has_an_edge, results)) >= 6
     assert sum(bool(named(result)) for result in results) <= 1
 

@@ -1,0 +1,51 @@
+"""What a search has learned about one rung. `learning` works it out, and the rung then goes by it."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from brackets.ladder import Resource
+from brackets.trials import Judgment
+
+PRIOR_AGREEMENT = 0.6
+
+
+class Lesson(Struct, frozen=True, omit_defaults=True):
+    """The defaults stand for a rung about which nothing is known yet.
+
+    Attributes
+    ----------
+    group, level
+        The rung table.
+    agreement, trials
+        How well its order foretold the order at later rungs: 1 if always, 0 if by chance, -1 if always the wrong way
+        round. It rests on this many trials.
+    weight, most_gain
+        How much a curve's trend counts in its forecast, and the most that the trend can gain it.
+    eta
+        One trial in this many passes. None where the schedule fixes that.
+    """
+
+    group: int
+    level: Resource
+    agreement: float = PRIOR_AGREEMENT
+    trials: int = 0
+    weight: float = 1
+    most_gain: float | None = None
+    eta: float | None = None
+
+    @property
+    def trust(self) -> float:
+        """The agreement, on a scale where 0 is that of a usual rung, at which three pairs in four keep their order."""
+        return 3 * (self.agreement - 0.5)
+
+    def forecast(self, loss: float, trend: float) -> float:
+        """The final loss to expect of a curve."""
+        change = self.weight * trend
+        return loss + (change if self.most_gain is None or change > -self.most_gain else -self.most_gain)
+
+
+def current_key(lessons: Mapping[tuple[int, float], Lesson], group: int, judgment: Judgment) -> float:
+    """The key that a rung now ranks a trial by. A forecast changes as the search learns."""
+    lesson = lessons.get((group, judgment.rung))
+    return lesson.forecast(*judgment.basis) if lesson and judgment.basis else judgment.key
