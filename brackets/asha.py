@@ -54,11 +54,17 @@ class AshaManager:
         """Promote a paused trial; else start a new one; else send a leader on, so that it finishes."""
         if trial := self._promotable(budget):
             return self._send_on(trial, Verdict.PROMOTED, budget)
-        if budget.new_trials and self._endgame.has_room_for_new_trial(budget):
+        has_room = budget.new_trials and self._endgame.has_room_for_new_trial(budget)
+        if has_room and not budget.fits_spare_time:
             return NewTrial(self._bracket_for_new_trial(budget))
         affordable = (trial for trial in self._endgame.wildcards(budget) if self._affords_promotion(trial, budget))
         if trial := next(affordable, None) or self._endgame.second_chance(budget):
             return self._send_on(trial, Verdict.WILDCARD, budget)
+        if has_room and (fits := budget.fits_spare_time):
+            if fits(None):
+                return NewTrial(self.allocator.most_aggressive)
+            if (trial := self._endgame.runner_up(fits)) and self._affords_promotion(trial, budget):
+                return self._send_on(trial, Verdict.WILDCARD, budget)
         return None
 
     def control(self, trial: Trial, budget: Budget) -> Step | None:
@@ -154,14 +160,7 @@ class AshaManager:
         self.standings.follow(trials, judgments)
 
     def learn(self, known: int) -> tuple[int, list[Lesson]] | None:
-        # A score at a high rung says the most. Each lesson ranks whole tables anew, so they come ever more seldom.
-        groups = self.standings.groups
-        evidence = sum([len(rung.entries) * (1 + i * i) for path in groups.values() for i, rung in enumerate(path)])
-        if not self.standings.top_down or evidence < max(6, 3 + known * (1.2 if known < 1000 else 2)):
-            return None
-        return evidence, [
-            one for group, path in groups.items() for one in learn(group, path, self._schedule.learns_eta)
-        ]
+        return learn(self.standings, known, self._schedule.learns_eta)
 
     def go_by(self, lessons: Iterable[Lesson]) -> None:
         self.standings.go_by(lessons)

@@ -26,9 +26,12 @@ class Budget:
     workers, longest_step
         The most trials that have run at once, and the most resource between two reports.
     new_trials
-        False once the limit in trials is reached, the space is used up, or the time left is needed for the leaders.
+        False once the limit in trials is reached, or the space is used up.
     finishes_in_time
         Under a timeout: whether a trial, given by its id, can still be trained to the end.
+    fits_spare_time
+        Set once the time left is needed for the leaders. It says whether a worker that they leave idle has the time to
+        finish another trial, or with None a new one.
     """
 
     limit: float = math.inf
@@ -37,6 +40,7 @@ class Budget:
     longest_step: float = 0
     new_trials: bool = True
     finishes_in_time: Callable[[int], bool] | None = None
+    fits_spare_time: Callable[[int | None], bool] | None = None
 
 
 class Endgame:
@@ -107,12 +111,20 @@ class Endgame:
             if (first := next((trial for trial in rung.line() if self.has_time(trial, budget)), None)) is not None
         ]
         # A rung that nobody can still reach will never fill enough to promote its best.
-        lowest_target = min(standings.targets.values(), default=math.inf)
+        # Nor is there time to wait for that near a timeout.
+        lowest_target = math.inf if budget.fits_spare_time else min(standings.targets.values(), default=math.inf)
         yield from (trial for rung, trial in waiting[::-1] if rung.level < lowest_target and rung.leads(trial.id))
-        if budget.new_trials:  # only the budget is in the way of new trials, so use up what is left of it
+        if (
+            budget.new_trials and not budget.fits_spare_time
+        ):  # only the budget is in the way of new trials, so use up what is left of it
             yield from (trial for _, trial in waiting if self.uncommitted(budget) >= self._full - trial.resource)
         if self.owes_winner:
             yield from (trial for _, trial in waiting)
+
+    def runner_up(self, fits: Callable[[int], bool]) -> Trial | None:
+        """Near a timeout: the best paused trial of the highest rung that still fits."""
+        lines = (rung.line() for rung in self._standings.top_down)
+        return next((self._standings.trials[trial] for line in lines for trial in line if fits(trial)), None)
 
     @property
     def owes_winner(self) -> bool:

@@ -15,20 +15,23 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from brackets.lessons import PRIOR_AGREEMENT, Lesson
+from brackets.lessons import USUAL_AGREEMENT, Lesson
 from brackets.rung import Rung
+from brackets.standings import Standings
 
 MOST_TRIALS = 32  # compared for each rung: the furthest, and of those the latest
-PRIOR_EVIDENCE = 3.3  # the prior agreement counts as much as about six fully trained trials
+PRIOR_EVIDENCE = 3.8  # the usual agreement is believed with the weight of about seven fully trained trials
 # The weights that a trend may get, each with the log of its prior probability.
 WEIGHTS = {0: -1.0, 0.5: -0.3, 1: 0.0, 2: -0.5, 4: -1.5}
-WEIGHT_EVIDENCE = 2.3  # the log likelihood that a pair's whole evidence gives to a weight that orders it rightly
+WEIGHT_EVIDENCE = 2.7  # the log likelihood that a pair's whole evidence gives to a weight that orders it rightly
 # A steep and poor curve would overshoot. So a trend gains at most this many times the way from the rung's median to
 # the best loss so far.
-MOST_GAIN = 3.0
-USUAL_ETA, LEAST_ETA, MOST_ETA = 3.8, 1.4, 20.0
-ETA_PER_TRUST = 0.45  # in logs
-ETA_PER_RESOURCE = 0.1  # in logs: later rungs pass fewer
+MOST_GAIN = 4.0
+USUAL_ETA, LEAST_ETA, MOST_ETA = 4.0, 1.8, 20.0
+ETA_PER_TRUST = 0.35  # in logs
+ETA_PER_RESOURCE = 0.28  # in logs: later rungs pass fewer
+USUAL_RESOURCE = 0.135  # of max_resource
+SMALL_SEARCH = 1000  # in units of evidence
 
 
 class _Pair(NamedTuple):
@@ -37,7 +40,23 @@ class _Pair(NamedTuple):
     evidence: float
 
 
-def learn(group: int, path: Sequence[Rung], sets_eta: bool) -> list[Lesson]:
+def learn(standings: Standings, known: int, sets_eta: bool) -> tuple[int, list[Lesson]] | None:
+    """If there is enough new evidence beyond the `known` amount: the amount now, and the lessons from it."""
+    # A score at a high rung says the most. Each lesson ranks whole tables anew, so they come ever more seldom.
+    evidence = sum(
+        [len(rung.entries) * (1 + i * i) for path in standings.groups.values() for i, rung in enumerate(path)]
+    )
+    if known >= SMALL_SEARCH:
+        is_due = evidence >= 2 * known
+    else:
+        has_vacancy = sets_eta and any(len(r.failed_after) != r.lesson.spare_places for r in standings.top_down)
+        is_due = has_vacancy or evidence >= max(6, 3 + 1.2 * known)
+    if not (is_due and standings.top_down):
+        return None
+    return evidence, [lesson for group, path in standings.groups.items() for lesson in _lessons(group, path, sets_eta)]
+
+
+def _lessons(group: int, path: Sequence[Rung], sets_eta: bool) -> list[Lesson]:
     """A lesson for each rung of a path but the last. Each is judged by the rungs above it, so the highest is first."""
     end = path[-1].level
     keys = {end: {trial: entry[0] for trial, entry in path[-1].entries.items()}}
@@ -55,7 +74,10 @@ def learn(group: int, path: Sequence[Rung], sets_eta: bool) -> list[Lesson]:
             lesson = replace(lesson, weight=_weight(rung, lesson, trials, pairs))
         keys[rung.level] = rung.keys_under(lesson)
         lesson = replace(lesson, agreement=_agreement(keys[rung.level], trials, pairs))
-        lessons.append(replace(lesson, eta=_eta(lesson, path[place + 1].level, end)) if sets_eta else lesson)
+        if sets_eta:
+            eta = _eta(lesson, path[place + 1].level, end)
+            lesson = replace(lesson, eta=eta, spare_places=len(rung.failed_after))
+        lessons.append(lesson)
     return lessons
 
 
@@ -66,7 +88,7 @@ def _pairs(rung: Rung, later: list[tuple[float, dict[int, float]]], end: float) 
     for level, keys in later:
         # Neighbouring rungs agree even when neither foretells the end, so a near one counts for less. The divisor
         # makes the evidence grow with the trials, and not with the pairs.
-        evidence = (math.log(level / rung.level) / math.log(end / rung.level)) ** 0.4
+        evidence = (math.log(level / rung.level) / math.log(end / rung.level)) ** 0.6
         evidence /= max(1, min(len(keys), MOST_TRIALS) - 1)
         newcomers = (trial for trial in reversed(keys) if trial in rung.entries and trial not in chosen)
         for trial in islice(newcomers, MOST_TRIALS - len(chosen)):
@@ -104,7 +126,7 @@ def _agreement(keys: dict[int, float], trials: set[int], pairs: list[_Pair]) -> 
         trial: quantile((bisect_left(ordered, keys[trial]) + bisect_right(ordered, keys[trial])) / 2 / len(ordered))
         for trial in trials
     }
-    balance, total = PRIOR_AGREEMENT * PRIOR_EVIDENCE, PRIOR_EVIDENCE
+    balance, total = USUAL_AGREEMENT * PRIOR_EVIDENCE, PRIOR_EVIDENCE
     for better, worse, evidence in pairs:
         gap = places[worse] - places[better]
         balance += evidence * gap
@@ -114,5 +136,5 @@ def _agreement(keys: dict[int, float], trials: set[int], pairs: list[_Pair]) -> 
 
 def _eta(lesson: Lesson, next_level: float, end: float) -> float:
     """Fewer pass a rung that is trusted, and a last rung that lies so near the end that little can change."""
-    eta = USUAL_ETA * math.exp(ETA_PER_TRUST * lesson.trust) * (7.4 * lesson.level / end) ** ETA_PER_RESOURCE
+    eta = USUAL_ETA * math.exp(ETA_PER_TRUST * lesson.trust) * (lesson.level / end / USUAL_RESOURCE) ** ETA_PER_RESOURCE
     return round(min(max(eta * 3 * lesson.level / next_level, LEAST_ETA), MOST_ETA), 2)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from brackets.ladder import Resource
 from brackets.trials import Judgment
 
-PRIOR_AGREEMENT = 0.6
+USUAL_AGREEMENT = 0.5  # three pairs in four keep their order
 
 
 class Lesson(Struct, frozen=True, omit_defaults=True):
@@ -24,20 +24,23 @@ class Lesson(Struct, frozen=True, omit_defaults=True):
         How much a curve's trend counts in its forecast, and the most that the trend can gain it.
     eta
         One trial in this many passes. None where the schedule fixes that.
+    spare_places
+        How many more pass, in place of those that passed and then failed before the next rung.
     """
 
     group: int
     level: Resource
-    agreement: float = PRIOR_AGREEMENT
+    agreement: float = USUAL_AGREEMENT
     trials: int = 0
     weight: float = 1
     most_gain: float | None = None
     eta: float | None = None
+    spare_places: int = 0
 
     @property
     def trust(self) -> float:
-        """The agreement, on a scale where 0 is that of a usual rung, at which three pairs in four keep their order."""
-        return 3 * (self.agreement - 0.5)
+        """The agreement, on a scale where 0 is that of a usual rung."""
+        return 3 * (self.agreement - USUAL_AGREEMENT)
 
     def forecast(self, loss: float, trend: float) -> float:
         """The final loss to expect of a curve."""

@@ -18,12 +18,12 @@ def stop_rule(rung: Rung, key: float) -> Verdict:
 
 def pause_rule(rung: Rung, key: float) -> Verdict:
     """An arriving trial that can resume goes on only if it is among the best floor(n / eta)."""
-    return Verdict.PROMOTED if rung.would_lead(key) and quota(len(rung.entries) + 1, rung.eta) else Verdict.PAUSED
+    return Verdict.PROMOTED if rung.would_lead(key) and rung.places(len(rung.entries) + 1) else Verdict.PAUSED
 
 
 def is_promotable(rung: Rung, trial: int) -> bool:
     """A paused trial goes on once later arrivals have put it among the best floor(n / eta)."""
-    return rung.leads(trial) and quota(len(rung.entries), rung.eta) > 0
+    return rung.leads(trial) and rung.places(len(rung.entries)) > 0
 
 
 def sync_rule(keys: dict[int, float], eta: float, keep_ties: bool) -> list[int]:

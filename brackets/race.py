@@ -43,6 +43,11 @@ class Retrain:
                 object.__setattr__(self, name, whole(name, getattr(self, name), 1))
         object.__setattr__(self, "test_seeds", whole("test_seeds", self.test_seeds, 0))
 
+    @property
+    def sizes_itself(self) -> bool:
+        """Whether the size of the race is left to the search."""
+        return self.top is None and self.seeds is None
+
     def race(self, trainings: float) -> "Race":
         """The race that fits a budget of this many full trainings."""
         if self.seeds is not None:
@@ -51,7 +56,8 @@ class Retrain:
         spare = trainings - self.test_seeds
         # A small budget gives up to a third, so that two finalists get two seeds each.
         runs = UNBUDGETED_RUNS if math.isinf(spare) else int(max(spare * RACE_SHARE, min(spare / 3, 4)) + 1e-9)
-        top = self.top or min(max(2, round(runs / RUNS_PER_FINALIST)), MOST_FINALISTS)
+        # Even a small race has more than two finalists, as soon as the best two of them can get a second seed.
+        top = self.top or min(max(2, min(math.ceil(runs / 2), 4), round(runs / RUNS_PER_FINALIST)), MOST_FINALISTS)
         if self.top is None and runs < top:
             return Race(1, 0, fixed=False)
         return Race(top, max(top, min(runs, 8 * top)), fixed=False)

@@ -24,6 +24,7 @@ class Rung:
         self.worst = -math.inf  # the highest loss
         self.lesson = Lesson(0, level)
         self.trends: dict[int, tuple[float, float]] = {}  # the loss and trend of each trial whose key is a forecast
+        self.failed_after: set[int] = set()  # the trials that passed, and failed before the next rung
         self._ties = ties
         self._best: list[Entry] = []  # negated, so that the worst of the best is on top of the heap
         self._rest: list[Entry] = []
@@ -47,7 +48,7 @@ class Rung:
                 heapq.heappush(self._rest, _negated(heapq.heappushpop(self._best, _negated(entry))))
             if len(self._best) < self._places_for_newcomer:
                 heapq.heappush(self._best, _negated(heapq.heappop(self._rest)))
-            self._places_for_newcomer = quota(arrival + 2, self.eta) or 1
+            self._places_for_newcomer = self.places(arrival + 2) or 1
             if loss > self.worst:
                 self.worst = loss
             self._exempt += verdict is Verdict.EXEMPT
@@ -55,6 +56,10 @@ class Rung:
             self._halted.add(trial)
         else:
             self._halted.discard(trial)
+
+    def places(self, count: int) -> int:
+        """How many pass of this many keys."""
+        return quota(count, self.eta) + self.lesson.spare_places
 
     def leads(self, trial: int) -> bool:
         """Whether a trial in the table is among the best."""
@@ -80,7 +85,7 @@ class Rung:
         if self._ties != "share" or key != -self._best[0][0]:
             return False
         judged = len(self.entries) - self._exempt
-        return judged - len(self._halted) < quota(judged + 1, self.eta)
+        return judged - len(self._halted) < self.places(judged + 1)
 
     # Learning
 
@@ -101,9 +106,9 @@ class Rung:
         for trial, basis in self.trends.items():
             self.entries[trial] = lesson.forecast(*basis), self.entries[trial][1], trial
         ordered = sorted(self.entries.values())  # a sorted list is a heap
-        places = quota(len(ordered), self.eta) or 1
+        places = self.places(len(ordered)) or 1
         self._best, self._rest = list(map(_negated, reversed(ordered[:places]))), ordered[places:]
-        self._places_for_newcomer = quota(len(ordered) + 1, self.eta) or 1
+        self._places_for_newcomer = self.places(len(ordered) + 1) or 1
         self._line = sorted(self.entries[trial] for trial in self._waiting)
 
     # The line of paused trials

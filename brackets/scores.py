@@ -12,9 +12,8 @@ from brackets.ladder import reached
 
 STEADY = 0.03
 NOISY = 0.12
-TOO_NOISY_FOR_TREND = 0.75  # of the way from steady to noisy
-# How far a slope is carried on, in log resource: a factor, times (max_resource / resource) to this power.
-IMPROVING, WORSENING, TREND_REACH = 0.33, 0.1, 0.6
+# How far a slope is carried on in log resource, per square root of max_resource / resource.
+IMPROVING, WORSENING = 0.5, 0.23
 
 
 @dataclass(slots=True)
@@ -138,13 +137,13 @@ class Forecast(TailMean):
         score, noisiness = _smoothed(curve)
         resources, values = curve.resources, curve.values
         count, left = len(values) - (not resources[0]), max_resource / resources[-1]
-        if count < 2 or noisiness >= TOO_NOISY_FOR_TREND or reached(resources[-1], max_resource):
+        if count < 2 or reached(resources[-1], max_resource):
             return score, 0
         size = (count + 2) // 5 or 1
         change = sign * (sum(values[-size:]) - sum(values[-2 * size : -size])) / size
         slope = change / math.log(sum(resources[-size:]) / sum(resources[-2 * size : -size]))
-        reach = (IMPROVING if slope < 0 else WORSENING) * (1 - 1 / left) * left**TREND_REACH
-        trend = slope * reach * (1 - noisiness / TOO_NOISY_FOR_TREND)
+        reach = (IMPROVING if slope < 0 else WORSENING) * (1 - 1 / left) * math.sqrt(left)
+        trend = slope * reach * (1 - noisiness)
         return score, trend if abs(trend) + abs(score) < 1e300 else 0
 
 

@@ -8,7 +8,19 @@ from brackets.ladder import Ladder
 from brackets.lessons import Lesson
 from brackets.rung import Rung
 from brackets.schedule import Schedule
-from brackets.trials import COMPLETED, HALTING, PAUSED, RUNNING, Judgment, Scored, Trial, Verdict
+from brackets.trials import (
+    COMPLETED,
+    FAILED,
+    HALTING,
+    PASSING,
+    PAUSED,
+    RUNNING,
+    Judgment,
+    Scored,
+    Trial,
+    Verdict,
+    last_judgment,
+)
 
 Rule = Callable[[Rung, float], Verdict]  # the verdict on a key
 
@@ -63,6 +75,7 @@ class Standings:
         self.controls: set[int] = set()
         self.has_winner = False  # whether some trial has completed on its merits
         self._waiting_at: dict[int, Rung] = {}
+        self._failed_after: dict[int, Rung] = {}
 
     # Looking
 
@@ -119,6 +132,9 @@ class Standings:
                 path = self.paths[trial.bracket]
                 skipped = len(trial.judgments) == 1 < len(path) and trial.resource >= path[0].due
                 self.has_winner |= not skipped and trial.id not in self.controls
+            elif trial.status is FAILED and trial.judgments and last_judgment(trial).verdict in PASSING:
+                rung = self._failed_after[trial.id] = self.paths[trial.bracket][len(trial.judgments) - 1]
+                rung.failed_after.add(trial.id)
             self.loads[trial.bracket] += use - self.expected_use[trial.id]
             self.expected_use[trial.id] = use
 
@@ -162,3 +178,5 @@ class Standings:
             del self.due[trial]
         elif trial in self._waiting_at:
             self._waiting_at.pop(trial).leave_line(trial)
+        elif trial in self._failed_after:
+            self._failed_after.pop(trial).failed_after.remove(trial)

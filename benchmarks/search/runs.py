@@ -67,7 +67,8 @@ def run_hyperasha(
     numbers = [parameter.name for parameter in task.space if not (parameter.choices or parameter.when)]
 
     def step_time(job: ha.Job) -> float:
-        return float(COST_RATIO ** job.config[numbers[repeat % len(numbers)]] * math.log(COST_RATIO) / (COST_RATIO - 1))
+        size = runs.trained_as(job.config)[numbers[repeat % len(numbers)]]
+        return float(COST_RATIO**size * math.log(COST_RATIO) / (COST_RATIO - 1))
 
     best = ha.simulate(
         tuner,

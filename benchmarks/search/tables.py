@@ -49,7 +49,7 @@ class TableTask(Task):
         half_norms = (self.points**2).sum(axis=1) / 2
         offsets = half_norms.copy()
 
-        def train(config: Config) -> Array:
+        def row_of(config: Config) -> int:
             point = self.point(config)
             key = point.tobytes()
             if key not in rows:
@@ -57,7 +57,10 @@ class TableTask(Task):
                     offsets[:] = half_norms
                 rows[key] = int((offsets - self.points @ point).argmin())
                 offsets[rows[key]] = np.inf
-            row = rows[key]
+            return rows[key]
+
+        def train(config: Config) -> Array:
+            row = row_of(config)
             curve: Array = self.curves[row, tuning[runs[row] % len(tuning)]]
             runs[row] += 1
             return curve
@@ -65,4 +68,7 @@ class TableTask(Task):
         def true_score(config: Config) -> float:
             return float(self.finals[rows[self.point(config).tobytes()], scoring].mean())
 
-        return Repeat(train, true_score)
+        def trained_as(config: Config) -> Config:
+            return {p.name: x for p, x in zip(self.space, self.points[row_of(config)].tolist(), strict=True)}
+
+        return Repeat(train, true_score, trained_as)

@@ -39,10 +39,13 @@ class Repeat:
         Starts a training run of a configuration, and returns its value at every step.
     true_score
         The final value of a trained configuration, free of the luck that the tuner saw.
+    trained_as
+        The configuration that is really trained for a proposal: in a table, that of the nearest row.
     """
 
     train: Callable[[Config], Array]
     true_score: Callable[[Config], float]
+    trained_as: Callable[[Config], Config] = dict
 
 
 class Task(ABC):

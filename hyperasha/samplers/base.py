@@ -3,13 +3,21 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from hyperasha.records import Observation
 from hyperasha.space import Config, Space
 from hyperasha.space.parameters import Choice
+
+
+class TimeLeft(NamedTuple):
+    """The seconds left for searching, their share of all, and a function from a trial to a full training's seconds."""
+
+    left: float
+    share_left: float
+    seconds_of: Callable[[int], float]
 
 
 @dataclass
@@ -34,6 +42,8 @@ class SearchView:
     trust
         By rung: how well it foretells later ones. 0 is usual, 1.5 perfect and -1.5 no better than chance. It is a new
         dict whenever the search has learned, and the forecasts have then changed too.
+    time
+        A `TimeLeft` if the `timeout` is the limit that will end the search, else None.
     """
 
     space: Space
@@ -46,6 +56,7 @@ class SearchView:
     observations: Sequence[Observation] = ()
     forecast: Callable[[Observation], float] = attrgetter("score")
     trust: Mapping[float, float] = field(default_factory=dict)
+    time: TimeLeft | None = None
     _tried: set[Hashable] = field(default_factory=set, repr=False)
 
     def is_new(self, config: Config) -> bool:

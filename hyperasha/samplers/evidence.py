@@ -12,7 +12,7 @@ from hyperasha.records import Observation
 from hyperasha.samplers.base import SearchView
 
 AGREEMENT = 0.85  # the correlation assumed between scores whose resources differ threefold
-STRETCH = 0.7  # in logs, per unit of trust
+STRETCH = 0.8  # in logs, per unit of trust
 FAILED_MERIT = -1.0  # a failure is worse than most trials, but may be bad luck
 
 

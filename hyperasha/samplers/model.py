@@ -8,15 +8,16 @@ import numpy as np
 from hyperasha.models.gaussian_process import GaussianProcess, Posterior
 from hyperasha.models.linear import Array
 from hyperasha.samplers.base import SearchView
+from hyperasha.samplers.costs import TOO_SLOW, Costs
 from hyperasha.samplers.evidence import Evidence
 from hyperasha.samplers.features import Features
 from hyperasha.space import Config
 
-RANDOM_START = 10  # trials that must have a score before the model is used
+RANDOM_START = 15  # trials that must have a score before the model is used
 # A model that is misled would only confirm itself, so a share of all trials is drawn at random.
 RANDOM_SHARE = 0.2
 HYPERCUBE = 8  # random trials are drawn this many at a time
-FEWEST_SCORES = 9  # at or past a bracket's grace period, before the model proposes for that bracket
+FEWEST_SCORES = 12  # at or past a bracket's grace period, before the model proposes for that bracket
 OPTIMISM = 4.0  # the mean number of standard deviations in the confidence bound; each proposal draws its own
 CANDIDATES = 120  # of each kind: anywhere, near the best trials, and near the best candidates
 # One new score changes little in a large search, so proposals come in batches: one more for this many trials seen.
@@ -39,6 +40,7 @@ class ModelSampler:
         self._refit_at = 0.0
         self._proposals: defaultdict[float, deque[Config]] = defaultdict(deque)  # by grace period
         self._hypercubes: dict[bool, list[list[float]]] = {False: [], True: []}  # patient trials have their own
+        self._costs: Costs | None = None
         self._model: tuple[Features, GaussianProcess] | None = None
 
     def suggest(self, search: SearchView) -> Config:
@@ -57,7 +59,12 @@ class ModelSampler:
         if not (points := self._hypercubes[patient]):
             strata = search.rng.random((HYPERCUBE, len(search.space.params))).argsort(axis=0)
             points += ((strata + search.rng.random(strata.shape)) / HYPERCUBE).tolist()
-        return search.space.at(points.pop())
+        config = search.space.at(points.pop())
+        if search.time and self._costs and self._model:
+            features = self._model[0]
+            if self._costs.penalties(features.of(np.array([features.point(config)])), search)[0] > TOO_SLOW and points:
+                return self._draw(search, patient)
+        return config
 
     def _propose(self, search: SearchView) -> list[Config]:
         if search.space.size == 1:
@@ -69,6 +76,7 @@ class ModelSampler:
         self._points = {t: self._points.get(t) or features.point(search.configs[t]) for t in trials}
         points = np.array(list(self._points.values()))
         known = features.of(points)
+        self._costs = Costs(known, list(map(search.time.seconds_of, trials))) if search.time else None
         if self._evidence.seen >= self._refit_at:
             self._refit_at = min(1.2 * self._evidence.seen, self._evidence.seen + TRAINING_SET_SIZE)
             process.fit(known, depths, _standardised(merit))
@@ -81,7 +89,7 @@ class ModelSampler:
         posterior = process.posterior(rows, np.r_[depths[used], np.zeros(len(running))], _standardised(merit[used]))
         leaders = points[used][np.argsort(-posterior.predict(known[used])[0], kind="stable")[:5]]
         candidates = _candidates(leaders, posterior, features, process.lengths, search.rng)
-        return _choose(self._batch_size(used.mean()), candidates, posterior, features, search)
+        return _choose(self._batch_size(used.mean()), candidates, posterior, features, self._costs, search)
 
     def _batch_size(self, share: float = 1) -> int:
         return min(1 + int(share * self._evidence.seen) // TRIALS_PER_PROPOSAL, LARGEST_BATCH)
@@ -111,11 +119,13 @@ def _neighbours(centres: Array, lengths: Array, rng: np.random.Generator) -> Arr
 
 
 def _choose(
-    count: int, candidates: Array, posterior: Posterior, features: Features, search: SearchView
+    count: int, candidates: Array, posterior: Posterior, features: Features, costs: Costs | None, search: SearchView
 ) -> list[Config]:
     """The candidates with the best bounds. Each choice narrows the bounds around it, which spreads the batch."""
     rows = features.of(candidates)
     means, variances, loadings = posterior.predict(rows)
+    if costs:
+        means = means - costs.penalties(rows, search)
     chosen: list[Config] = []
     for optimism in search.rng.exponential(OPTIMISM, count).tolist():
         for index in np.argsort(-_bounds(means, variances, optimism), kind="stable").tolist():

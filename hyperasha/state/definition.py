@@ -5,7 +5,6 @@ from typing import Any
 
 from brackets import Schedule
 from brackets.checks import one_of, positive, whole
-from brackets.schedule import ETA
 from brackets.scores import Custom, Score
 from hyperasha.space import Config, Space
 from hyperasha.space.parameters import Choice
@@ -82,10 +81,7 @@ def refusals(recorded: dict[str, Any], given: dict[str, Any], names_matter: bool
             return {key: value for key, value in data.items() if key not in ("$object", "function")}
         return {key: comparable(value) for key, value in data.items()}
 
-    free = ["ties"]
-    if {given["schedule"]["reduction_factor"], recorded["schedule"].get("reduction_factor")} <= {None, ETA}:
-        free.append("reduction_factor")  # the rungs are the same
-    given = given | {"schedule": given["schedule"] | {name: recorded["schedule"].get(name) for name in free}}
+    given = given | {"schedule": given["schedule"] | {"ties": recorded["schedule"].get("ties")}}
     return differences(comparable({key: recorded[key] for key in given}), comparable(given))
 
 

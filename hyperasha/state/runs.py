@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import eq
 from typing import Any
 
 from msgspec import Struct
@@ -9,7 +10,7 @@ from msgspec import Struct
 from brackets import Judgment, Status, Verdict
 from brackets.race import Losses, Race
 from brackets.scores import Curve, mean
-from brackets.trials import RUNNING
+from brackets.trials import COMPLETED, RUNNING
 from hyperasha.records import Failure, Limits, Phase
 from hyperasha.space import Config
 
@@ -78,6 +79,11 @@ class Run(Struct, eq=False, gc=False):
             samples[len(values)], value = value, mean(value)
         values.append(value)
         return Curve(resources, values, samples)
+
+    def repeats(self, other: "Run") -> bool:
+        """Whether its reports so far, and its score if it has ended, are exactly those of a completed run."""
+        same_end = self.status is RUNNING or (self.resource, self.score) == (other.resource, other.score)
+        return other.status is COMPLETED and same_end and all(map(eq, self.values, other.values))
 
     @property
     def is_control(self) -> bool:

@@ -60,11 +60,17 @@ class SearchState:
         self.retraining: Retraining | None = None
         self.earlier_retraining: Retraining | None = None  # set aside while the search goes on
         self.earlier_winner: int | None = None
+        self.repeated_values: set[float] | None = set()  # what other seeds have reported again; None once one differs
         self.shortlisted: set[int] = set()  # every finalist so far, and the leaders at the end of each earlier call
 
     def apply(self, event: events.Event) -> Sequence[Run]:
         """Change the state as an event says, and return the runs that it started, resumed or decided."""
         return self._HANDLERS[type(event)](self, event) or ()
+
+    @property
+    def seeds_matter(self) -> bool | None:
+        """Whether another seed gives another curve. None until that is known; one value may come twice by chance."""
+        return True if self.repeated_values is None else False if len(self.repeated_values) > 1 else None
 
     def runs_among(self, ids: Iterable[int]) -> list[Run]:
         """The runs that have these ids."""
@@ -114,7 +120,11 @@ class SearchState:
         rungs = {(ladder.group, level) for ladder in self.ladders for level in ladder.rungs}
         lessons = {(lesson.group, lesson.level): lesson for lesson in event.lessons}
         for lesson in event.lessons:
-            if (lesson.group, lesson.level) not in rungs or not -1 <= lesson.agreement <= 1 < (lesson.eta or 2):
+            if (
+                (lesson.group, lesson.level) not in rungs
+                or not -1 <= lesson.agreement <= 1 < (lesson.eta or 2)
+                or lesson.spare_places < 0
+            ):
                 raise ValueError(f"{lesson} fits no rung")
         self.lessons, self.evidence = lessons, event.evidence
         self.lesson_history.append((len(self.judgments), event.lessons))
@@ -219,6 +229,9 @@ class SearchState:
                     self.observations.unread.append(Observation(run.id, run.resource, None))
             else:
                 run.start = outcome.start
+            if run.phase is not Phase.SEARCH and self.repeated_values is not None:
+                repeats = status is not FAILED and run.repeats(self.runs[run.trial])
+                self.repeated_values = self.repeated_values.union(run.values) if repeats else None
         return run
 
     def _judge(self, run: Run, judgments: Iterable[Judgment]) -> None:

@@ -3,12 +3,14 @@
 import copy
 import math
 import secrets
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from msgspec.structs import asdict
 
 from brackets import Retrain, Schedule
+from brackets.schedule import ETA
 from hyperasha.records import Limits
 from hyperasha.state import ranking
 from hyperasha.state.definition import OBJECTIVE, code_changes, refusals
@@ -30,13 +32,16 @@ def begin_search(
     schedule: Schedule,
     limits: Limits,
     allow_changes: bool,
-) -> None:
-    """Start a search, or go on with the recorded one if this call continues it."""
+) -> Schedule:
+    """Start a search, or go on with the recorded one if this call continues it. Return the schedule in force."""
     state = recorder.state
     changes = code_changes(state.code, code)
     if state.defined:
+        # A search that began under the defaults of format 1 goes on under them.
         if (definition["score"]["name"], state.definition.score["name"]) == ("Forecast", "TailMean"):
-            definition["score"] = state.definition.score  # the default of format 1, whose keys hold no trends
+            definition["score"] = state.definition.score
+        if (schedule.reduction_factor, state.definition.schedule["reduction_factor"]) == (None, ETA):
+            schedule, definition["schedule"]["reduction_factor"] = replace(schedule, reduction_factor=ETA), ETA
         _check_same_search(state, definition, code, [] if allow_changes else changes)
         _check_retraining_affordable(state, limits)
     recorder.begin_writing()
@@ -55,6 +60,7 @@ def begin_search(
     if state.trials and not state.retraining and limits.retrain not in (None, state.ledger.limits.retrain):
         recorder.record(events.Reopened())  # so that the race is sized by what is left of the budget
     recorder.record(events.Opened(limits, _now(), state.ledger.time, code, _leaders(state)))
+    return schedule
 
 
 def begin_retraining(recorder: Recorder, retrain: Retrain, objective: dict[str, str], allow_changes: bool) -> None:

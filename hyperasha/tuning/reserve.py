@@ -8,6 +8,7 @@ from brackets import Retrain, Status
 from brackets.ladder import REACH, reached
 from brackets.race import Race
 from hyperasha.records import Limits, Phase
+from hyperasha.samplers.base import TimeLeft
 from hyperasha.state.ranking import Leader
 from hyperasha.state.runs import Run
 from hyperasha.state.search_state import SearchState
@@ -54,6 +55,12 @@ class Reserve:
         unused = int((budget - self._ledger.used) / self.price / REACH) - retrain.test_seeds
         return replace(race, runs=max(race.runs, min(unused, 2 * race.runs)))
 
+    def race_is_needless(self) -> bool:
+        """Whether the race in hand has shown that seeds change nothing, so that the search can have its resource."""
+        state, retrain = self._state, self._ledger.limits_in_force.retrain
+        racing = state.retraining and state.retraining.race.runs and state.retraining.ranking is None
+        return bool(racing and retrain and retrain.sizes_itself and state.seeds_matter is False)
+
     def affords_run(self, phase: Phase, now: float) -> bool:
         """Whether one more retraining or test run fits the limits. The race must leave room for the test seeds."""
         state, ledger, limits = self._state, self._ledger, self._ledger.limits_in_force
@@ -77,6 +84,8 @@ class Reserve:
 
     def _race(self, retrain: Retrain, spent: float) -> Race:
         limits = self._ledger.limits
+        if retrain.sizes_itself and self._state.seeds_matter is False:
+            return Race(1, 0, fixed=False)
         trainings = ((limits.budget or math.inf) - spent) / self.price
         if limits.timeout and (seconds := self._training_seconds([self._leader.run])):
             trainings = min(trainings, limits.timeout * self._ledger.workers / seconds)
@@ -89,19 +98,52 @@ class Reserve:
 
         `waiting` are the paused trials that are first in line, and `backlog` is the resource that a barrier owes.
         """
-        ledger, timeout, retrain = self._ledger, self._ledger.limits.timeout or math.inf, self._ledger.limits.retrain
+        ledger = self._ledger
         now += backlog / self._max_resource * self._training_seconds([]) / ledger.workers
         if now < self._searches_until():
             return False
         needed = LAST_TRIAL * self._training_seconds([self._leader.run, *waiting, *ledger.on_worker.values()])
-        if retrain:
-            race = self._next_race(retrain)
-            heats = 1 if race.fixed else math.ceil(math.log2(race.top))
-            trainings = race.runs / ledger.workers + heats + math.ceil(retrain.test_seeds / ledger.workers)
-            earlier = self._state.retraining or self._state.earlier_retraining
-            retrained = earlier.all_runs() if earlier else []
-            needed += trainings * self._training_seconds([self._leader.run, *retrained])
-        return now + needed > timeout
+        return now + needed > self._end_of_search()
+
+    def fits_spare_time(self, now: float, trial: int | None) -> bool:
+        """Whether a trial that is no leader, or with None a new one, can finish before the retraining must begin."""
+        seconds = self._training_seconds([]) if trial is None else self._seconds_to_finish(self._state.runs[trial])
+        return now + SLOWDOWN * seconds <= self._end_of_search()
+
+    def time_left(self, now: float) -> TimeLeft | None:
+        """What a sampler needs to weigh costs. A timeout that is only a safety net must not make proposals vary."""
+        ledger, limits = self._ledger, self._ledger.limits
+        spent = max(ledger.used / (limits.budget or math.inf), len(self._state.trials) / (limits.n_trials or math.inf))
+        if not limits.timeout or (spent and now / limits.timeout < max(2 * spent, 0.05)):
+            return None
+        left, runs = max(0, self._end_of_search() - now), self._state.runs
+        return TimeLeft(
+            left, left / (left + now or 1), lambda trial: self._seconds_for(runs[trial], self._max_resource)
+        )
+
+    def _seconds_to_finish(self, run: Run) -> float:
+        return self._seconds_for(run, self._max_resource - run.resource)
+
+    def _seconds_for(self, run: Run, resource: float) -> float:
+        """A rough figure even where the pace is not known yet: that of all its reports, with the time to set up."""
+        if not run.values or not run.resource:
+            return self._training_seconds([]) * resource / self._max_resource
+        return run.seconds_for(resource) or sum(run.durations) * resource / run.resource
+
+    def _end_of_search(self) -> float:
+        """When the retraining must begin."""
+        ledger, timeout, retrain = self._ledger, self._ledger.limits.timeout or math.inf, self._ledger.limits.retrain
+        if not retrain:
+            return timeout
+        race = self._next_race(retrain)
+        heats = 1 if race.fixed else math.ceil(math.log2(race.top))
+        trainings = heats * math.ceil(race.runs / (heats or 1) / ledger.workers) + math.ceil(
+            retrain.test_seeds / ledger.workers
+        )
+        earlier = self._state.retraining or self._state.earlier_retraining
+        return timeout - trainings * self._training_seconds(
+            [self._leader.run, *(earlier.all_runs() if earlier else [])]
+        )
 
     def _searches_until(self) -> float:
         """However slow the trials are, the search gets a part of the time, and the race makes do with the rest."""

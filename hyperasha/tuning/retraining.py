@@ -58,7 +58,7 @@ class RetrainingPhase:
         if retraining is None:
             race, earlier = self._reserve.final_race(limits.retrain), state.earlier_retraining
             trials = entrants(state, race.top, [run.id for run in ranking.ranked(state, state.trials, race.top)])
-            fresh = earlier is None or bool(limits.raised(earlier.search_limits))
+            fresh = earlier is None or bool(limits.raised(earlier.search_limits)) or not race.runs
         elif (before := retraining.limits.retrain) is None or replace(before, test_seeds=0) != replace(
             limits.retrain, test_seeds=0
         ):
@@ -73,17 +73,29 @@ class RetrainingPhase:
 
     def _race(self, retraining: Retraining, now: float) -> Event | None:
         """The next run of the race, or its result. Where the limits run short it ends early, to save the test seeds."""
-        if not (
-            short := self._short_of_runs(retraining)
-        ):  # a heat's size can't change before all its runs have started
+        if self._awaits_first_difference():
+            return None
+        short = self._short_of_runs(retraining)
+        if not short:  # a heat's size can't change before all its runs have started
             wanted = retraining.race.wanted([retraining.losses(trial) for trial in retraining.entrants])
             self._heat = dict(zip(retraining.entrants, wanted, strict=True))
             short = self._short_of_runs(retraining)
-        if short and self._reserve.affords_run(Phase.RETRAIN, now):
+        if short and not self._reserve.race_is_needless() and self._reserve.affords_run(Phase.RETRAIN, now):
             # Seed by seed, so that an interrupted retraining still compares like with like.
             trial = min(short, key=lambda trial: len(retraining.runs[trial]))
             return self._start(retraining, trial, Phase.RETRAIN, len(retraining.runs[trial]), now)
         return None if self._state.ledger.on_worker else Ranked(ranking.race_order(retraining))
+
+    def _awaits_first_difference(self) -> bool:
+        """Whether a run is repeating its trial's curve so far. If it does to the end, no other run is needed.
+
+        Under a timeout, idle workers would cost more than the runs.
+        """
+        state, limits = self._state, self._state.ledger.limits_in_force
+        if state.seeds_matter is not None or limits.timeout or not (limits.retrain and limits.retrain.sizes_itself):
+            return False
+        running = state.ledger.on_worker.values()
+        return bool(running) and all(run.repeats(state.runs[run.trial]) for run in running)
 
     def _short_of_runs(self, retraining: Retraining) -> list[int]:
         return [trial for trial, count in self._heat.items() if len(retraining.runs[trial]) < count]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from brackets import Judgment, Schedule, Verdict
 from brackets.endgame import Budget
@@ -73,7 +74,8 @@ class SearchPhase:
         state, retraining = self._state, self._state.retraining
         if run := next((run for run in state.interrupted.values() if run.phase is Phase.SEARCH), None):
             return Reopened() if retraining else Resumed(run.id, run.resource, now)
-        if retraining and not (retraining.is_finished and state.ledger.limits.raised(retraining.search_limits)):
+        extended = retraining and retraining.is_finished and state.ledger.limits.raised(retraining.search_limits)
+        if retraining and not (extended or self._reserve.race_is_needless()):
             return None
         closing = self._is_closing(now)
         if retraining and (closing or state.ledger.on_worker):  # there is no time to search and to retrain again
@@ -88,7 +90,7 @@ class SearchPhase:
             case NewTrial() if self._excused:
                 event = Retried([next(iter(self._excused))], afresh=False)
             case NewTrial():
-                if not self._propose(step):
+                if not self._propose(step, now):
                     return self.next_event(now)
                 event = self._new_trial(step, now)
             case Resume():
@@ -119,14 +121,17 @@ class SearchPhase:
 
     def _budget(self, now: float, closing: bool) -> Budget:
         state, ledger, limits = self._state, self._state.ledger, self._state.ledger.limits
-        new_trials = not (closing or self._exhausted or len(state.trials) >= (limits.n_trials or math.inf))
+        new_trials = not (self._exhausted or len(state.trials) >= (limits.n_trials or math.inf))
         if not limits.budget and not limits.timeout:
             return _UNLIMITED[new_trials]
         in_time = (lambda trial: self._reserve.finishes_in_time(state.runs[trial], now)) if limits.timeout else None
         limit, settled = self._reserve.search_budget(), ledger.settled[Phase.SEARCH]
-        return Budget(limit, settled, ledger.workers, ledger.longest_step, new_trials, in_time)
+        if closing and self._schedule.promotion == "sync":  # a round can't be fitted into idle time
+            closing = new_trials = False
+        spare = partial(self._reserve.fits_spare_time, now) if closing else None
+        return Budget(limit, settled, ledger.workers, ledger.longest_step, new_trials, in_time, spare)
 
-    def _propose(self, step: NewTrial) -> bool:
+    def _propose(self, step: NewTrial, now: float) -> bool:
         """Have a configuration ready for a new trial, unless there is none left."""
         if self._proposal is None:
             state, view = self._state, self._source.view
@@ -137,6 +142,7 @@ class SearchPhase:
                 view.observations = [*view.observations, *sorted(earlier, key=_fixed_order)]
                 self._shown_round = step.round
             view.trial, view.grace_period = len(state.runs), state.ladders[step.bracket].rungs[0]
+            view.time = None if self._schedule.promotion == "sync" else self._reserve.time_left(now)
             self._proposal = self._source.next()
             self._exhausted = self._proposal is None
         return not self._exhausted

@@ -120,7 +120,7 @@ class Tuner:
         code = definition.code_of(_objective, space, schedule, score) if folder else {}
         own_score = None if isinstance(score, Forecast) else score  # by default, that of the folder
         with collector_paused(), Recorder(SearchState(codec, own_score, folder)) as recorder:
-            opening.begin_search(recorder, settings, code, schedule, limits, allow_changes)
+            schedule = opening.begin_search(recorder, settings, code, schedule, limits, allow_changes)
             self._attach(recorder, clock)
             stream = source(self._state.definition.seed)
             self._search = SearchPhase(self._state, self._reserve, self._failure_limit, schedule, stream)

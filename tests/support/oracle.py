@@ -116,7 +116,7 @@ class _Rung:
     """One rung table as it fills."""
 
     def __init__(self, eta, schedule):
-        self.eta = eta
+        self.eta, self.spare_places = eta, 0
         self.keep_ties = schedule["ties"] == "keep"
         self.min_size = schedule["min_rung_size"] or math.ceil(eta)
         self.keys = {}  # by trial: its forecast loss, then its order of arrival
@@ -132,14 +132,14 @@ class _Rung:
         others = [key for key in self.sorted_keys if key != self.keys[trial]]
         judged = [verdict for other, verdict in self.verdicts.items() if other != trial and verdict != "exempt"]
         passed = sum(verdict not in (*WAITING, Verdict.STOPPED) for verdict in judged)
-        ties = others and others[max(1, self.places(len(others))) - 1][0] == self.loss(trial)
+        ties = others and others[: max(1, self.places(len(others)))][-1][0] == self.loss(trial)
         return self.shares_ties and ties and passed < self.places(len(judged) + 1)
 
     def forecast(self, loss, trend):
         return loss + max(self.weight * trend, -self.most_gain) if trend else loss
 
     def go_by(self, lesson):
-        self.eta, self.weight = lesson.eta or self.eta, lesson.weight
+        self.eta, self.weight, self.spare_places = lesson.eta or self.eta, lesson.weight, lesson.spare_places
         self.most_gain = math.inf if lesson.most_gain is None else lesson.most_gain
         self.keys = {trial: (self.forecast(*self.curves[trial]), key[1]) for trial, key in self.keys.items()}
         self.sorted_keys = sorted(self.keys.values())
@@ -156,7 +156,7 @@ class _Rung:
         return bisect_left(self.sorted_keys, (self.loss(trial),) if self.keep_ties else self.keys[trial])
 
     def places(self, count):
-        return math.floor(count / self.eta * (1 + TOLERANCE))
+        return math.floor(count / self.eta * (1 + TOLERANCE)) + self.spare_places
 
     @property
     def thin(self):
@@ -205,7 +205,7 @@ class _Replay:
         schedule = self.result.settings["schedule"]
         classic = schedule["brackets"] or schedule["reduction_factor"] or schedule["allocation"] != "adaptive"
         for lesson in lessons:
-            if self.promotion == "sync" or (classic and lesson.eta):
+            if self.promotion == "sync" or (classic and (lesson.eta or lesson.spare_places)):
                 yield f"{lesson} overrules the schedule"
             if rung := self.rungs.get((lesson.group, lesson.level)):
                 rung.go_by(lesson)

@@ -210,7 +210,9 @@ def test_a_mistake_is_named_at_once_fails_no_trial_and_leaves_no_trace_once_mend
     with pytest.raises(ha.UsageError, match=named):
         search(mistaken)
     before = ha.load(tmp_path / "run")
-    assert not before.failures and len(before.trials) < 8
+    jobs = sorted((start, number) for trial in before.trials for number, (start, _) in enumerate(trial.spans))
+    resumes = [number for _, number in jobs if number]
+    assert not before.failures and (resumes == [1] == [jobs[-1][1]] if resumes else len(jobs) < 8)
     result = search(sound)
     assert [trial.config for trial in result.trials[: len(before.trials)]] == [trial.config for trial in before.trials]
     assert all(t.curve == [(e, t.config["x"] + 1 / e) for e in range(1, t.resource + 1)] for t in result.trials)
