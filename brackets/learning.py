@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from brackets.ladder import quota
 from brackets.lessons import USUAL_AGREEMENT, Lesson
 from brackets.rung import Rung
 from brackets.standings import Standings
@@ -49,7 +50,7 @@ def learn(standings: Standings, known: int, sets_eta: bool) -> tuple[int, list[L
     if known >= SMALL_SEARCH:
         is_due = evidence >= 2 * known
     else:
-        has_vacancy = sets_eta and any(len(r.failed_after) != r.lesson.spare_places for r in standings.top_down)
+        has_vacancy = sets_eta and any(len(rung.failed) != rung.lesson.failed for rung in standings.top_down)
         is_due = has_vacancy or evidence >= max(6, 3 + 1.2 * known)
     if not (is_due and standings.top_down):
         return None
@@ -76,7 +77,8 @@ def _lessons(group: int, path: Sequence[Rung], sets_eta: bool) -> list[Lesson]:
         lesson = replace(lesson, agreement=_agreement(keys[rung.level], trials, pairs))
         if sets_eta:
             eta = _eta(lesson, path[place + 1].level, end)
-            lesson = replace(lesson, eta=eta, spare_places=len(rung.failed_after))
+            spare_places = _spare_places(keys[rung.level], rung.failed, eta)
+            lesson = replace(lesson, eta=eta, failed=len(rung.failed), spare_places=spare_places)
         lessons.append(lesson)
     return lessons
 
@@ -132,6 +134,15 @@ def _agreement(keys: dict[int, float], trials: set[int], pairs: list[_Pair]) -> 
         balance += evidence * gap
         total += evidence * (abs(gap) or 1)
     return round(balance / total, 3)
+
+
+def _spare_places(keys: dict[int, float], failed: set[int], eta: float) -> int:
+    """The failed trials ahead of the last that should pass. Where all leaders fail late, no other ever would."""
+    if not failed:
+        return 0
+    alive = sorted(key for trial, key in keys.items() if trial not in failed)
+    cutoff = max(alive[: quota(len(keys), eta) or 1], default=math.inf)
+    return sum(keys[trial] <= cutoff for trial in failed)
 
 
 def _eta(lesson: Lesson, next_level: float, end: float) -> float:

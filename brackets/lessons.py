@@ -24,8 +24,8 @@ class Lesson(Struct, frozen=True, omit_defaults=True):
         How much a curve's trend counts in its forecast, and the most that the trend can gain it.
     eta
         One trial in this many passes. None where the schedule fixes that.
-    spare_places
-        How many more pass, in place of those that passed and then failed before the next rung.
+    failed, spare_places
+        How many of its trials have failed since, and how many more pass in place of those that were among the best.
     """
 
     group: int
@@ -35,6 +35,7 @@ class Lesson(Struct, frozen=True, omit_defaults=True):
     weight: float = 1
     most_gain: float | None = None
     eta: float | None = None
+    failed: int = 0
     spare_places: int = 0
 
     @property

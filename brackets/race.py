@@ -12,6 +12,7 @@ from brackets.scores import mean
 Losses = Sequence[float | None]
 
 RACE_SHARE = 0.2
+FEWEST_TRAININGS = 12  # with fewer, the search makes better use of the runs than a race would
 RUNS_PER_FINALIST = 3
 DEFAULT_TOP = 3
 UNBUDGETED_RUNS = 16
@@ -54,12 +55,12 @@ class Retrain:
             top = self.top or DEFAULT_TOP
             return Race(top, top * self.seeds, fixed=True)
         spare = trainings - self.test_seeds
+        if self.top is None and spare < FEWEST_TRAININGS:
+            return Race(1, 0, fixed=False)
         # A small budget gives up to a third, so that two finalists get two seeds each.
         runs = UNBUDGETED_RUNS if math.isinf(spare) else int(max(spare * RACE_SHARE, min(spare / 3, 4)) + 1e-9)
         # Even a small race has more than two finalists, as soon as the best two of them can get a second seed.
         top = self.top or min(max(2, min(math.ceil(runs / 2), 4), round(runs / RUNS_PER_FINALIST)), MOST_FINALISTS)
-        if self.top is None and runs < top:
-            return Race(1, 0, fixed=False)
         return Race(top, max(top, min(runs, 8 * top)), fixed=False)
 
 

@@ -24,7 +24,7 @@ class Rung:
         self.worst = -math.inf  # the highest loss
         self.lesson = Lesson(0, level)
         self.trends: dict[int, tuple[float, float]] = {}  # the loss and trend of each trial whose key is a forecast
-        self.failed_after: set[int] = set()  # the trials that passed, and failed before the next rung
+        self.failed: set[int] = set()  # the trials in the table that have failed since
         self._ties = ties
         self._best: list[Entry] = []  # negated, so that the worst of the best is on top of the heap
         self._rest: list[Entry] = []

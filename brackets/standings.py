@@ -12,14 +12,12 @@ from brackets.trials import (
     COMPLETED,
     FAILED,
     HALTING,
-    PASSING,
     PAUSED,
     RUNNING,
     Judgment,
     Scored,
     Trial,
     Verdict,
-    last_judgment,
 )
 
 Rule = Callable[[Rung, float], Verdict]  # the verdict on a key
@@ -75,7 +73,7 @@ class Standings:
         self.controls: set[int] = set()
         self.has_winner = False  # whether some trial has completed on its merits
         self._waiting_at: dict[int, Rung] = {}
-        self._failed_after: dict[int, Rung] = {}
+        self._failed_in: dict[int, list[Rung]] = {}
 
     # Looking
 
@@ -132,9 +130,10 @@ class Standings:
                 path = self.paths[trial.bracket]
                 skipped = len(trial.judgments) == 1 < len(path) and trial.resource >= path[0].due
                 self.has_winner |= not skipped and trial.id not in self.controls
-            elif trial.status is FAILED and trial.judgments and last_judgment(trial).verdict in PASSING:
-                rung = self._failed_after[trial.id] = self.paths[trial.bracket][len(trial.judgments) - 1]
-                rung.failed_after.add(trial.id)
+            elif trial.status is FAILED:
+                rungs = self._failed_in[trial.id] = self.paths[trial.bracket][: len(trial.judgments)]
+                for rung in rungs:
+                    rung.failed.add(trial.id)
             self.loads[trial.bracket] += use - self.expected_use[trial.id]
             self.expected_use[trial.id] = use
 
@@ -178,5 +177,6 @@ class Standings:
             del self.due[trial]
         elif trial in self._waiting_at:
             self._waiting_at.pop(trial).leave_line(trial)
-        elif trial in self._failed_after:
-            self._failed_after.pop(trial).failed_after.remove(trial)
+        elif trial in self._failed_in:
+            for rung in self._failed_in.pop(trial):
+                rung.failed.remove(trial)

@@ -23,7 +23,7 @@ def objective(trial: ha.Trial) -> None:
 
 
 space = {"dropout": ha.Float(0, 0.8)}
-search = ha.tune(objective, space, mode="max", max_resource=EPOCHS, budget=TRAININGS * EPOCHS, sampler="sobol", seed=0)
+search = ha.tune(objective, space, mode="max", max_resource=EPOCHS, budget=TRAININGS * EPOCHS, sampler="sobol", seed=1)
 final = search.retrain(objective, top=8, seeds=5, test_seeds=5)
 print(final)
 

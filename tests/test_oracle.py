@@ -16,7 +16,7 @@ from tests.support.problems import ONE_BRACKET, edit, found, healthy
 from tests.support.searches import LINE, make, noisy, play, unreliable
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(100))
 def test_any_honest_search_passes_live_and_loaded(seed, tmp_path):
     rng = random.Random(seed)
     promotion = rng.choice(["auto", "auto", "stop", "sync"])
@@ -29,6 +29,8 @@ def test_any_honest_search_passes_live_and_loaded(seed, tmp_path):
         ties=rng.choice(["share", "first", "keep"]),
         min_rung_size=None if promotion == "sync" else rng.choice([None, 1, 6]),
     )
+    if seed >= 60:  # it is left to the search how many pass
+        schedule = replace(schedule, reduction_factor=None, brackets=None, allocation="adaptive")
     limits = rng.choice([{"budget": 40}, {"budget": 400}, {"n_trials": 30}, {"budget": 500, "retrain": ha.Retrain()}])
     space, score = rng.choice([LINE, {"x": ha.Int(0, 20)}]), rng.choice([None, ha.MeanStd(), max])
     with make(

@@ -65,6 +65,7 @@ class SearchPhase:
         source.view.forecast = self._forecast
         # Excused trials that the budget had no sure room for when this call began take the place of new ones.
         self._excused = {run.id: run for run in state.runs_among(sorted(state.excused)) if not run.resource}
+        self._fillers: set[int] = set()  # started in this call, on workers that the last leaders left idle
         self._shown_round = -1  # the latest synchronous round at whose start the sampler caught up
         self.follow_ladders()
 
@@ -93,6 +94,8 @@ class SearchPhase:
                 if not self._propose(step, now):
                     return self.next_event(now)
                 event = self._new_trial(step, now)
+                if closing:
+                    self._fillers.add(event.run)
             case Resume():
                 event = Resumed(step.trial, step.start, now, tuple(step.judgments))
             case _:
@@ -124,12 +127,18 @@ class SearchPhase:
         new_trials = not (self._exhausted or len(state.trials) >= (limits.n_trials or math.inf))
         if not limits.budget and not limits.timeout:
             return _UNLIMITED[new_trials]
-        in_time = (lambda trial: self._reserve.finishes_in_time(state.runs[trial], now)) if limits.timeout else None
+        in_time = partial(self._finishes_in_time, now) if limits.timeout else None
         limit, settled = self._reserve.search_budget(), ledger.settled[Phase.SEARCH]
         if closing and self._schedule.promotion == "sync":  # a round can't be fitted into idle time
             closing = new_trials = False
         spare = partial(self._reserve.fits_spare_time, now) if closing else None
         return Budget(limit, settled, ledger.workers, ledger.longest_step, new_trials, in_time, spare)
+
+    def _finishes_in_time(self, now: float, trial: int) -> bool:
+        """A leader may run into the time kept for retraining. A trial that only fills idle time may not."""
+        if trial in self._fillers:
+            return self._reserve.fits_spare_time(now, trial)
+        return self._reserve.finishes_in_time(self._state.runs[trial], now)
 
     def _propose(self, step: NewTrial, now: float) -> bool:
         """Have a configuration ready for a new trial, unless there is none left."""

@@ -17,11 +17,14 @@ TOLERANCE = 1e-9
 WAITING = (Verdict.PAUSED, Verdict.UNAFFORDABLE)
 
 
-def violations(result: ha.Result) -> list[str]:
-    """Each broken rule as "rule: what happened", the audit's included. An honest search has none."""
+def violations(result: ha.Result, since: int = 0) -> list[str]:
+    """Each broken rule as "rule: what happened", the audit's included. An honest search has none.
+
+    Where a call has voided some judgments, the verdicts before it can't be replayed: pass their number as `since`.
+    """
     rules = {
         "ladders": _ladders(result),
-        "promotion": _Replay(result).violations(),
+        "promotion": _Replay(result).violations(since),
         "reports": _reports(result),
         "scores": _scores(result),
         "repeats": _repeats(result),
@@ -180,7 +183,7 @@ class _Replay:
         self.cohorts = defaultdict(set)  # by bracket and level: the trials that wait at a barrier
         self.goes_on = {}  # by trial and level: whether a member of a halved cohort should be promoted
 
-    def violations(self):
+    def violations(self, since):
         history = list(reversed(self.result.lesson_history))
         for place, j in enumerate(self.result.judgments):
             while history and history[-1][0] == place:
@@ -195,7 +198,7 @@ class _Replay:
             self.unopposed[j.trial].pop(j.rung, None)
             rung.paused.discard(j.trial)
             self.verdicts[j.trial, j.rung] = rung.verdicts[j.trial] = j.verdict
-            if fault := self._fault(j, before, rung, ladder.rungs):
+            if (fault := self._fault(j, before, rung, ladder.rungs)) and place >= since:
                 yield f"trial {j.trial} was {j.verdict} at rung {j.rung:.12g} {fault}"
             if j.verdict in (*WAITING, Verdict.STOPPED):
                 self.halted.add(j.trial)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hyperasha as ha
-from tests.support.oracle import violations
+from tests.support.oracle import broken_rules, violations
 from tests.support.processes import first_time, note, notes
 
 IN_FULL = ha.Schedule(9)
@@ -218,7 +218,9 @@ def test_a_mistake_is_named_at_once_fails_no_trial_and_leaves_no_trace_once_mend
     assert all(t.curve == [(e, t.config["x"] + 1 / e) for e in range(1, t.resource + 1)] for t in result.trials)
     assert result.best.config["x"] == min(trial.config["x"] for trial in result.trials)
     assert (len(result.trials), result.used) == (12, sum(trial.resource for trial in result.trials))
-    assert not violations(result) and ha.load(tmp_path / "run").trials == result.trials
+    kept = sum(judgment in result.judgments for judgment in before.judgments)
+    assert "promotion" not in broken_rules(before) and not violations(result, since=kept)
+    assert ha.load(tmp_path / "run").trials == result.trials
 
 
 def test_a_mistake_in_a_worker_process_is_raised_too(search):

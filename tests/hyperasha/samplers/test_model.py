@@ -114,3 +114,20 @@ def test_the_gradient_is_that_of_the_log_posterior():
 
     numeric = [(log_posterior(process._theta + h) - log_posterior(process._theta - h)) / 2e-5 for h in 1e-5 * np.eye(5)]
     assert process._gradient(features, gaps, targets) == pytest.approx(numeric, abs=1e-4)
+
+
+def timed(seed, **limits):
+    """Steps differ 20-fold in cost along `e`, which changes no score."""
+    tuner = ha.Tuner(CUBE | {"e": ha.Float(0, 1)}, mode="min", max_resource=STEPS, seed=seed, **limits)
+    return ha.simulate(tuner, lambda job: bowl(job.config), steps=STEPS, step_time=lambda job: 20 ** job.config["e"])
+
+
+def test_under_a_timeout_it_prefers_cheap_configurations_and_keeps_the_workers_busy_to_the_end():
+    runs = [timed(seed, timeout=500) for seed in range(3)]
+    assert np.mean([trial.config["e"] for run in runs for trial in run.result.trials[30:]]) < 0.35
+    assert all(run.busy_share > 0.85 and run.result.best.resource == STEPS for run in runs)
+
+
+def test_a_timeout_that_is_only_a_safety_net_changes_no_proposal():
+    with_net, without = (timed(0, n_trials=60, **net).result for net in ({"timeout": 1e5}, {}))
+    assert [trial.config for trial in with_net.trials] == [trial.config for trial in without.trials]

@@ -293,3 +293,23 @@ def test_a_timeout_alone_ends_with_an_estimate_in_time(slowness, workers):
 def test_retraining_afterwards_is_not_shown_as_an_overrun():
     after = searched(budget=90).retrain(objective, top=2, seeds=2, **QUIET)
     assert "the budget of 90 does not cover retraining afterwards" in str(after)
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+def test_a_deterministic_objective_has_no_race_and_its_search_gets_the_resource(workers, tmp_path):
+    settings = {"budget": 40 * 27, "retrain": ha.Retrain(), "directory": tmp_path}
+    with make(**settings) as tuner:
+        result = play(tuner, falling, workers=workers, resumable=True).result
+    assert [run.phase for run in result.runs if run.phase != "search"] == ["retrain", "test", "test", "test"]
+    assert sum(trial.resource for trial in result.trials) > 34 * 27
+    assert result.best.config["x"] == min(trial.config["x"] for trial in result.trials)
+    assert result.estimate.mean == result.best.score and not violations(result)
+    with make(**settings) as tuner:
+        assert tuner.finished
+
+
+def test_where_seeds_matter_more_than_two_finalists_race_and_no_worker_waits_for_a_whole_run():
+    tuner = make(budget=30 * 27, retrain=ha.Retrain())
+    result = ha.simulate(tuner, lambda job: [noisy(job, step) for step in range(1, 28)], steps=27).result
+    starts = [finalist.runs[0].spans[0][0] for finalist in result.finalists]
+    assert len(starts) == 3 and max(starts) - min(starts) <= 1
