@@ -43,10 +43,8 @@ class _Pair(NamedTuple):
 
 def learn(standings: Standings, known: int, sets_eta: bool) -> tuple[int, list[Lesson]] | None:
     """If there is enough new evidence beyond the `known` amount: the amount now, and the lessons from it."""
-    # A score at a high rung says the most. Each lesson ranks whole tables anew, so they come ever more seldom.
-    evidence = sum(
-        [len(rung.entries) * (1 + i * i) for path in standings.groups.values() for i, rung in enumerate(path)]
-    )
+    # Each lesson ranks whole tables anew, so they come ever more seldom.
+    evidence = standings.evidence
     if known >= SMALL_SEARCH:
         is_due = evidence >= 2 * known
     else:
