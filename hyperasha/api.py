@@ -67,7 +67,8 @@ def tune(
     schedule : Schedule
         The brackets and their rules.
     score : callable, optional
-        Turns a trial's reports into the score that rungs compare, such as `Last` or `MeanStd`.
+        Turns a trial's reports into the score that rungs compare, such as `Last` or `MeanStd`. By default
+        they compare a forecast of the final score.
     sampler : {"model", "random", "sobol", "grid"} or object
         What proposes the configurations.
     configs : iterable of dict

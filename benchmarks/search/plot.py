@@ -22,6 +22,7 @@ PEER_COLOURS = (
     "#b5a800",
     "#cc79a7",
     "#6a3d9a",
+    "#33a02c",
 )
 OUR_COLOURS = ("#d5400b", "#f0a000", "#000000", "#a50f4d")
 COLUMNS = 3

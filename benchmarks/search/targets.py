@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from benchmarks.search.families import CORE
+from benchmarks.search.families import CORE, SYNTHETIC, TRAINED
 from benchmarks.search.peers import PEERS
 from benchmarks.search.summary import MEAN, Summary
 
@@ -46,10 +46,11 @@ class Target:
 
 TARGETS = (
     Target("Mean after 20, against peers after 40", 20, 40),
+    Target("boosting after 20, against peers after 40", 20, 40, family="boosting"),
     *(
         Target(f"{family} after {b}, within two standard errors", b, b, family=family, errors=2)
         for b in BUDGETS
-        for family in CORE
+        for family in (*CORE, *TRAINED, *SYNTHETIC)
     ),
     *(Target(f"Mean after {b}, without checkpoints", b, b, tuner="hyperasha-stop") for b in BUDGETS),
     Target("Mean after 40, on 1 worker", 40, 40, workers=1),

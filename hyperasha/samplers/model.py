@@ -8,7 +8,7 @@ import numpy as np
 from hyperasha.models.gaussian_process import GaussianProcess, Posterior
 from hyperasha.models.linear import Array
 from hyperasha.samplers.base import SearchView
-from hyperasha.samplers.costs import TOO_SLOW, Costs
+from hyperasha.samplers.costs import Costs
 from hyperasha.samplers.evidence import Evidence
 from hyperasha.samplers.features import Features
 from hyperasha.space import Config
@@ -60,11 +60,13 @@ class ModelSampler:
             strata = search.rng.random((HYPERCUBE, len(search.space.params))).argsort(axis=0)
             points += ((strata + search.rng.random(strata.shape)) / HYPERCUBE).tolist()
         config = search.space.at(points.pop())
-        if search.time and self._costs and self._model:
-            features = self._model[0]
-            if self._costs.penalties(features.of(np.array([features.point(config)])), search)[0] > TOO_SLOW and points:
-                return self._draw(search, patient)
-        return config
+        return self._draw(search, patient) if points and self._is_too_slow(config, search) else config
+
+    def _is_too_slow(self, config: Config, search: SearchView) -> bool:
+        if not (search.time and self._costs and self._model):
+            return False
+        features = self._model[0]
+        return bool(self._costs.too_slow(features.of(np.array([features.point(config)])), search.time)[0])
 
     def _propose(self, search: SearchView) -> list[Config]:
         if search.space.size == 1:
@@ -124,8 +126,8 @@ def _choose(
     """The candidates with the best bounds. Each choice narrows the bounds around it, which spreads the batch."""
     rows = features.of(candidates)
     means, variances, loadings = posterior.predict(rows)
-    if costs:
-        means = means - costs.penalties(rows, search)
+    if costs and search.time:
+        means = means - costs.penalties(rows, search.time)
     chosen: list[Config] = []
     for optimism in search.rng.exponential(OPTIMISM, count).tolist():
         for index in np.argsort(-_bounds(means, variances, optimism), kind="stable").tolist():

@@ -74,11 +74,14 @@ def _promotion_rate(facts: Facts) -> Iterator[Finding]:
         if judged < FEWEST_FOR_RATE:
             continue
         expected = 1 / table.eta
+        # Where the share is learned, the trials so far passed under all the shares that the rung has had.
+        lessons = (one for _, lessons in facts.result.lesson_history for one in lessons if one.level == table.level)
+        shares = [expected, *(1 / lesson.eta + lesson.spare_places / judged for lesson in lessons if lesson.eta)]
         noise = 3 * math.sqrt(expected * (1 - expected) / judged)
         # Trials of patient brackets are recorded in a shared table without being judged. They add places for the
         # others, so "too many" is measured against the whole table.
-        too_many = passed / len(table.judgments) > expected + max(noise, min(expected, (1 - expected) / 2))
-        too_few = passed / judged < expected - max(noise, expected * 2 / 3)
+        too_many = passed / len(table.judgments) > max(shares) + max(noise, min(expected, (1 - expected) / 2))
+        too_few = passed / judged < min(shares) - max(noise, min(shares) * 2 / 3)
         if not too_many and (not too_few or is_tied(table.losses, table.eta)):
             continue
         message = (

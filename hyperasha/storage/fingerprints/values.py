@@ -8,10 +8,11 @@ import enum
 import functools
 import inspect
 import os
+import re
 import sys
 import time
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
@@ -35,12 +36,13 @@ from hyperasha.storage.fingerprints.objects import (
 )
 from hyperasha.storage.fingerprints.syntax import digest
 
-# A captured library object may be a lock, a logger or a connection, so only the numbers among its settings count.
+# A captured library object may be a lock, a logger or a connection, so only plain settings count.
 # Objects from these modules are models, scorers and data sets, and all of their settings count.
 _MODULES_WITH_SETTINGS = ("sklearn.", "torch.nn.", "torch.utils.data.", "torchvision.")
 _MODULES_WITH_STABLE_TEXT = ("decimal", "fractions", "operator", "re")
 # Base classes from these modules keep no state of their own in an instance.
 _PLAIN_BASES = ("builtins", "abc", "typing", "pydantic.main")
+_RECENT = 1e7  # seconds; a time since then is taken for a reading of the clock
 # Past these bounds, only data is compared: following each object's code would take too long.
 _MOST_ITEMS = 1000
 _DEEPEST = 60
@@ -136,6 +138,8 @@ class _Walk(CodeWalk):
             return self._describe_all(value if isinstance(value, list | tuple) else sorted(value, key=_sort_key))
         kind = type(value)
         has_stable_text = kind.__module__ in _MODULES_WITH_STABLE_TEXT or kind.__name__.lower().endswith("dtype")
+        if isinstance(value, datetime):
+            return "clock" if abs(time.time() - value.timestamp()) < _RECENT else value.isoformat()
         is_text = has_stable_text or isinstance(value, str | int | float) or kind in (date, timedelta)
         return str(value) if is_text else None
 
@@ -166,7 +170,7 @@ class _Walk(CodeWalk):
         if has_settings or hasattr(kind, "get_params") or not self._is_captured:
             names |= stored & {*setting_names(kind), "_modules", "kwargs"}
         elif not is_own and kind.__module__.partition(".")[0] not in sys.stdlib_module_names:
-            names |= {name for name in stored & {*setting_names(kind)} if type(getattr(value, name)) in (int, float)}
+            names |= {name for name in stored & {*setting_names(kind)} if _is_setting(getattr(value, name))}
         constants = sorted(name for name in names if not self._changes.has_member(value, name))
         return [(name, self._describe(getattr(value, name, None))) for name in constants]
 
@@ -175,7 +179,14 @@ def _describe_scalar(value: Any) -> Any:
     if type(value) is int:
         return hex(value)  # Python refuses to print a very long number in decimal.
     # A recent reading of the clock, as in `RUN_ID = time.time()`, differs in every run.
-    return "clock" if type(value) is float and 0 <= time.time() - value < 1e7 and value % 1 else value
+    return "clock" if type(value) is float and 0 <= time.time() - value < _RECENT and value % 1 else value
+
+
+def _is_setting(value: object) -> bool:
+    """A number or a plain word, as opposed to a path, an address or an id that differs in every run."""
+    return type(value) in (bool, int, float) or (
+        type(value) is str and bool(re.fullmatch(r"[A-Za-z_-]+\d{0,2}", value))
+    )
 
 
 def _sort_key(value: object) -> str:

@@ -90,6 +90,8 @@ EDITS = [
     "S = {'n': ?}\ndef f(x):\n  for k in x: S[k] = x[k]\n  return dict(**S)",
     "class A:\n  K = ?\ndef f(x): return globals()[x]()",
     "import datetime\nSPLIT = datetime.date(2020, ?, 1)\ndef f(x): return x < SPLIT",
+    "import datetime\nSPLIT = datetime.datetime(2020, ?, 1)\ndef f(x): return x < SPLIT",
+    "import rich.progress_bar\np = rich.progress_bar.ProgressBar(style='env-v?')\ndef f(x): return p",
     "import rich.progress_bar\np = rich.progress_bar.ProgressBar(total=?)\ndef f(x): return p",
 ]
 
