@@ -9,9 +9,9 @@ from brackets.ladder import Ladder
 from brackets.rung import Rung
 
 # The log odds that a rung misleads, at a trust of 0 and per unit of trust.
-MISLEADS = (-1.3, -3.9)
+MISLEADS = (-1.0, -3.8)
 # The same for late bloomers that no rung has shown yet. That share of the resource goes to the most patient bracket.
-UNSEEN_BLOOMERS = (-1.3, -0.8)
+UNSEEN_BLOOMERS = (-0.8, -1.1)
 LEAST_SHARE = 0.002
 
 

@@ -28,9 +28,9 @@ WEIGHT_EVIDENCE = 2.7  # the log likelihood that a pair's whole evidence gives t
 # A steep and poor curve would overshoot. So a trend gains at most this many times the way from the rung's median to
 # the best loss so far.
 MOST_GAIN = 4.0
-USUAL_ETA, LEAST_ETA, MOST_ETA = 4.0, 1.8, 20.0
-ETA_PER_TRUST = 0.35  # in logs
-ETA_PER_RESOURCE = 0.28  # in logs: later rungs pass fewer
+USUAL_ETA, LEAST_ETA, MOST_ETA = 4.4, 1.8, 20.0
+ETA_PER_TRUST = 0.33  # in logs
+ETA_PER_RESOURCE = 0.3  # in logs: later rungs pass fewer
 USUAL_RESOURCE = 0.135  # of max_resource
 SMALL_SEARCH = 1000  # in units of evidence
 

@@ -13,7 +13,7 @@ from brackets.ladder import reached
 STEADY = 0.03
 NOISY = 0.12
 # How far a slope is carried on in log resource, per square root of max_resource / resource.
-IMPROVING, WORSENING = 0.5, 0.23
+IMPROVING, WORSENING = 0.42, 0.23
 
 
 @dataclass(slots=True)

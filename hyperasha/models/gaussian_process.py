@@ -16,11 +16,11 @@ import numpy as np
 from hyperasha.models.linear import Array, inverse_cholesky, product
 
 # Log-normal priors, as (median, standard deviation of the log).
-LENGTH_PRIOR = (0.28, 1.4)  # the median grows with the root of the dimension (Hvarfner et al., 2024)
+LENGTH_PRIOR = (0.25, 1.4)  # the median grows with the root of the dimension (Hvarfner et al., 2024)
 SIGNAL_PRIOR = (1.0, 0.7)
-NOISE_PRIOR = (0.15, 1.2)
+NOISE_PRIOR = (0.1, 1.2)
 RESOURCE_LENGTH_PRIOR = (6.0, 1.0)  # the distance in log resource over which a score loses its meaning
-EDGE_VARIANCE = 0.08  # of that term, over the whole space
+EDGE_VARIANCE = 0.06  # of that term, over the whole space
 LEAST_NOISE = 0.02
 FIT_STEPS = 6
 

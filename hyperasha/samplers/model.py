@@ -16,9 +16,10 @@ from hyperasha.space import Config
 RANDOM_START = 15  # trials that must have a score before the model is used
 # A model that is misled would only confirm itself, so a share of all trials is drawn at random.
 RANDOM_SHARE = 0.2
+PATIENT_RANDOM_SHARE = 0.1  # less, since the first of those are all random anyway
 HYPERCUBE = 8  # random trials are drawn this many at a time
-FEWEST_SCORES = 12  # at or past a bracket's grace period, before the model proposes for that bracket
-OPTIMISM = 4.0  # the mean number of standard deviations in the confidence bound; each proposal draws its own
+FEWEST_SCORES = 11  # at or past a bracket's grace period, before the model proposes for that bracket
+OPTIMISM = 4.5  # the mean number of standard deviations in the confidence bound; each proposal draws its own
 CANDIDATES = 120  # of each kind: anywhere, near the best trials, and near the best candidates
 # One new score changes little in a large search, so proposals come in batches: one more for this many trials seen.
 TRIALS_PER_PROPOSAL = 15
@@ -47,7 +48,8 @@ class ModelSampler:
         self._evidence.read(search)
         patient = search.grace_period > self._evidence.lowest_rung
         proposals = self._proposals[search.grace_period]
-        if self._evidence.seen >= RANDOM_START and search.rng.random() >= RANDOM_SHARE:
+        random_share = PATIENT_RANDOM_SHARE if patient else RANDOM_SHARE
+        if self._evidence.seen >= RANDOM_START and search.rng.random() >= random_share:
             if not proposals:
                 # With nothing to propose, a batch of random draws is cheaper than asking the model again each time.
                 proposals += self._propose(search) or [self._draw(search, patient) for _ in range(self._batch_size())]
