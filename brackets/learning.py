@@ -10,7 +10,7 @@ import math
 import statistics
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from brackets.ladder import quota
 from brackets.lessons import USUAL_AGREEMENT, Lesson
 from brackets.rung import Rung
+from brackets.schedule import ETA
 from brackets.standings import Standings
 
 MOST_TRIALS = 32  # compared for each rung: the furthest, and of those the latest
@@ -28,9 +29,9 @@ WEIGHT_EVIDENCE = 2.7  # the log likelihood that a pair's whole evidence gives t
 # A steep and poor curve would overshoot. So a trend gains at most this many times the way from the rung's median to
 # the best loss so far.
 MOST_GAIN = 4.0
-USUAL_ETA, LEAST_ETA, MOST_ETA = 4.4, 1.8, 20.0
-ETA_PER_TRUST = 0.33  # in logs
-ETA_PER_RESOURCE = 0.3  # in logs: later rungs pass fewer
+USUAL_ETA, LEAST_ETA, MOST_ETA = 4.15, 1.8, 20.0
+ETA_PER_TRUST = 0.7  # in logs
+ETA_PER_RESOURCE = 0.36  # in logs: later rungs pass fewer
 USUAL_RESOURCE = 0.135  # of max_resource
 SMALL_SEARCH = 1000  # in units of evidence
 
@@ -56,11 +57,11 @@ def learn(standings: Standings, known: int, sets_eta: bool) -> tuple[int, list[L
 
 
 def _lessons(group: int, path: Sequence[Rung], sets_eta: bool) -> list[Lesson]:
-    """A lesson for each rung of a path but the last. Each is judged by the rungs above it, so the highest is first."""
+    """A lesson for each rung of a path but the last. Each is judged by the rungs above it, so those come first."""
     end = path[-1].level
     keys = {end: {trial: entry[0] for trial, entry in path[-1].entries.items()}}
     best = min((min(rung.losses()) for rung in [rung for rung in path if rung.entries][-2:]), default=0)
-    lessons = []
+    lessons: list[Lesson] = []
     for place in reversed(range(len(path) - 1)):
         rung = path[place]
         pairs = _pairs(rung, [(later.level, keys[later.level]) for later in path[:place:-1]], end)
@@ -72,12 +73,12 @@ def _lessons(group: int, path: Sequence[Rung], sets_eta: bool) -> list[Lesson]:
                 lesson = replace(lesson, most_gain=most_gain if math.isfinite(most_gain) else None)
             lesson = replace(lesson, weight=_weight(rung, lesson, trials, pairs))
         keys[rung.level] = rung.keys_under(lesson)
-        lesson = replace(lesson, agreement=_agreement(keys[rung.level], trials, pairs))
-        if sets_eta:
-            eta = _eta(lesson, path[place + 1].level, end)
-            spare_places = _spare_places(keys[rung.level], rung.failed, eta)
-            lesson = replace(lesson, eta=eta, failed=len(rung.failed), spare_places=spare_places)
-        lessons.append(lesson)
+        lessons.insert(0, replace(lesson, agreement=_agreement(keys[rung.level], trials, pairs)))
+    for place, (rung, following) in enumerate(pairwise(path) if sets_eta else ()):
+        # Where the rungs below mislead, curves are still crossing, whatever the few pairs of this rung say.
+        eta = _eta(statistics.fmean(lesson.trust for lesson in lessons[: place + 1]), rung.level, following.level, end)
+        spare_places = _spare_places(keys[rung.level], rung.failed, eta)
+        lessons[place] = replace(lessons[place], eta=eta, failed=len(rung.failed), spare_places=spare_places)
     return lessons
 
 
@@ -103,7 +104,7 @@ def _pairs(rung: Rung, later: list[tuple[float, dict[int, float]]], end: float) 
 
 
 def _weight(rung: Rung, lesson: Lesson, trials: set[int], pairs: list[_Pair]) -> float:
-    """The mean of `WEIGHTS`, each as likely as the forecasts that it gives have put the pairs in order."""
+    """The weight whose forecasts put the pairs in order best, moved towards its neighbours as far as they do too."""
     if not pairs:
         return 1
     log_odds = {}
@@ -111,8 +112,10 @@ def _weight(rung: Rung, lesson: Lesson, trials: set[int], pairs: list[_Pair]) ->
         keys = rung.keys_under(replace(lesson, weight=weight), trials)
         balance = sum([evidence if keys[better] < keys[worse] else -evidence for better, worse, evidence in pairs])
         log_odds[weight] = prior + WEIGHT_EVIDENCE * balance
-    most = max(log_odds.values())
-    return round(statistics.fmean(log_odds, [math.exp(odds - most) for odds in log_odds.values()]), 2)
+    # Both ends can be likely, since the bound levels large trends. The mean of the two would be the worst of all.
+    weights, best = list(WEIGHTS), max(log_odds, key=log_odds.__getitem__)
+    near = weights[max(0, weights.index(best) - 1) : weights.index(best) + 2]
+    return round(statistics.fmean(near, [math.exp(log_odds[weight] - log_odds[best]) for weight in near]), 2)
 
 
 def _agreement(keys: dict[int, float], trials: set[int], pairs: list[_Pair]) -> float:
@@ -143,7 +146,7 @@ def _spare_places(keys: dict[int, float], failed: set[int], eta: float) -> int:
     return sum(keys[trial] <= cutoff for trial in failed)
 
 
-def _eta(lesson: Lesson, next_level: float, end: float) -> float:
+def _eta(trust: float, level: float, next_level: float, end: float) -> float:
     """Fewer pass a rung that is trusted, and a last rung that lies so near the end that little can change."""
-    eta = USUAL_ETA * math.exp(ETA_PER_TRUST * lesson.trust) * (lesson.level / end / USUAL_RESOURCE) ** ETA_PER_RESOURCE
-    return round(min(max(eta * 3 * lesson.level / next_level, LEAST_ETA), MOST_ETA), 2)
+    eta = USUAL_ETA * math.exp(ETA_PER_TRUST * trust) * (level / end / USUAL_RESOURCE) ** ETA_PER_RESOURCE
+    return round(min(max(eta * ETA * level / next_level, LEAST_ETA), MOST_ETA), 2)

@@ -12,8 +12,8 @@ from brackets.ladder import reached
 
 STEADY = 0.03
 NOISY = 0.12
-# How far a slope is carried on in log resource, per square root of max_resource / resource.
-IMPROVING, WORSENING = 0.42, 0.23
+# How far a slope is carried on in log resource: a factor, times (max_resource / resource) to a power.
+IMPROVING, WORSENING, TREND_POWER = 0.38, 0.19, 0.6
 
 
 @dataclass(slots=True)
@@ -142,7 +142,7 @@ class Forecast(TailMean):
         size = (count + 2) // 5 or 1
         change = sign * (sum(values[-size:]) - sum(values[-2 * size : -size])) / size
         slope = change / math.log(sum(resources[-size:]) / sum(resources[-2 * size : -size]))
-        reach = (IMPROVING if slope < 0 else WORSENING) * (1 - 1 / left) * math.sqrt(left)
+        reach = (IMPROVING if slope < 0 else WORSENING) * (1 - 1 / left) * left**TREND_POWER
         trend = slope * reach * (1 - noisiness)
         return score, trend if abs(trend) + abs(score) < 1e300 else 0
 

@@ -1,5 +1,6 @@
 """The model sampler: proposes where the score at the highest rung has the best upper confidence bound."""
 
+import math
 from collections import defaultdict, deque
 from itertools import islice
 
@@ -20,6 +21,7 @@ PATIENT_RANDOM_SHARE = 0.1  # less, since the first of those are all random anyw
 HYPERCUBE = 8  # random trials are drawn this many at a time
 FEWEST_SCORES = 11  # at or past a bracket's grace period, before the model proposes for that bracket
 OPTIMISM = 4.5  # the mean number of standard deviations in the confidence bound; each proposal draws its own
+OPTIMISM_PER_TRUST = 0.55  # in logs. Where the first rung can be trusted, a poor proposal costs little.
 CANDIDATES = 120  # of each kind: anywhere, near the best trials, and near the best candidates
 # One new score changes little in a large search, so proposals come in batches: one more for this many trials seen.
 TRIALS_PER_PROPOSAL = 15
@@ -92,24 +94,27 @@ class ModelSampler:
         rows = np.vstack([known[used], features.of(np.array(running))]) if running else known[used]
         posterior = process.posterior(rows, np.r_[depths[used], np.zeros(len(running))], _standardised(merit[used]))
         leaders = points[used][np.argsort(-posterior.predict(known[used])[0], kind="stable")[:5]]
-        candidates = _candidates(leaders, posterior, features, process.lengths, search.rng)
+        candidates = _candidates(leaders, posterior, features, process.lengths, search)
         return _choose(self._batch_size(used.mean()), candidates, posterior, features, self._costs, search)
 
     def _batch_size(self, share: float = 1) -> int:
         return min(1 + int(share * self._evidence.seen) // TRIALS_PER_PROPOSAL, LARGEST_BATCH)
 
 
+def _optimism(search: SearchView) -> float:
+    return OPTIMISM * math.exp(OPTIMISM_PER_TRUST * search.trust[min(search.trust)]) if search.trust else OPTIMISM
+
+
 def _standardised(values: Array) -> Array:
     return np.asarray((values - values.mean()) / (values.std() or 1))
 
 
-def _candidates(
-    leaders: Array, posterior: Posterior, features: Features, lengths: Array, rng: np.random.Generator
-) -> Array:
+def _candidates(leaders: Array, posterior: Posterior, features: Features, lengths: Array, search: SearchView) -> Array:
     """Points among which to choose: random ones, those near the leaders, and those near the best of both."""
+    rng = search.rng
     first = np.vstack([rng.random((CANDIDATES, leaders.shape[1])), _neighbours(leaders, lengths, rng)])
     means, variances, _ = posterior.predict(features.of(first))
-    best = first[np.argsort(-_bounds(means, variances, OPTIMISM), kind="stable")[:10]]
+    best = first[np.argsort(-_bounds(means, variances, _optimism(search)), kind="stable")[:10]]
     return np.vstack([first, _neighbours(best, lengths, rng)])
 
 
@@ -131,7 +136,7 @@ def _choose(
     if costs and search.time:
         means = means - costs.penalties(rows, search.time)
     chosen: list[Config] = []
-    for optimism in search.rng.exponential(OPTIMISM, count).tolist():
+    for optimism in search.rng.exponential(_optimism(search), count).tolist():
         for index in np.argsort(-_bounds(means, variances, optimism), kind="stable").tolist():
             if means[index] == -np.inf:
                 return chosen

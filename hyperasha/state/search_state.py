@@ -112,7 +112,7 @@ class SearchState:
             positive("the highest rung", max(ladder.rungs))
         self.ladders, self.first_report = event.ladders, event.first_report
         self.resumable, self.ladders_settled = event.resumable, event.settled
-        self.lessons, self.evidence = {}, 0
+        self.lessons, self.evidence, self.lesson_history = {}, 0, []
         for trial in self.trials:  # there may be fewer brackets now than when these began
             trial.bracket = min(trial.bracket, len(event.ladders) - 1)
 

@@ -79,9 +79,12 @@ class FailureLimit:
 
     def in_need_of_control(self) -> list[Run]:
         """The failures, if any, that a control should be sent to test now."""
-        if not self._may_need_control or any(trial.status is Status.RUNNING for trial in self._controls):
+        if not self._may_need_control:
             return []
         late = [trial for trial in self._log.streak()[0] if trial.resource]
+        # One control at a time, unless the failures would meanwhile run far past their limit.
+        if len(late) < FAULTS - CONTROLS and any(trial.status is Status.RUNNING for trial in self._controls):
+            return []
         # A few failures are nothing unusual. But one after a whole training is too dear to wait for another.
         max_resource = self._state.definition.max_resource
         telling = len(late) >= FAULTS // 2 or any(reached(trial.resource, max_resource) for trial in late)
