@@ -81,7 +81,7 @@ def test_a_sound_rung_passes_few_and_a_useless_one_many_and_the_result_says_so()
     result = search(decided_at_3, score=ha.Last())
     useless, sound = lessons(result)[1], lessons(result)[3]
     assert useless.agreement < 0.3 < 0.7 < sound.agreement
-    assert useless.eta < 2.5 < 4 < sound.eta
+    assert useless.eta < 2.5 < sound.eta < 6 < lessons(search(parallel, score=ha.Last()))[3].eta
     assert "The order at 3 is a good guide" in str(result) and "The order at 1 is a good" not in str(result)
 
 

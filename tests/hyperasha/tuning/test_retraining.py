@@ -302,7 +302,7 @@ def test_a_deterministic_objective_has_no_race_and_its_search_gets_the_resource(
         result = play(tuner, falling, workers=workers, resumable=True).result
     assert [run.phase for run in result.runs if run.phase != "search"] == ["retrain", "test", "test", "test"]
     assert sum(trial.resource for trial in result.trials) > 34 * 27
-    assert result.best.config["x"] == min(trial.config["x"] for trial in result.trials)
+    assert result.best.score == min(trial.score for trial in result.trials)
     assert result.estimate.mean == result.best.score and not violations(result)
     with make(**settings) as tuner:
         assert tuner.finished
