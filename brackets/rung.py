@@ -13,7 +13,7 @@ Entry = tuple[float, int, int]
 
 
 class Rung:
-    """The keys taken at one resource, split into the best `max(1, floor(n / eta))` and the rest."""
+    """The keys taken at one resource, split into the best, who have its `places` or at least one, and the rest."""
 
     def __init__(self, level: float, eta: float, ties: str, min_size: int | None = None) -> None:
         self.level = level

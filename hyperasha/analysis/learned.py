@@ -31,7 +31,7 @@ def _sentence(lesson: Lesson) -> str:
         f"The order at {number(lesson.level)} is {verdict}, judging by {counted(lesson.trials, 'trial')} that went on"
     )
     if lesson.eta:
-        text += f", so the best {1 / lesson.eta:.0%} pass there"
+        text += f". The best {1 / lesson.eta:.0%} pass there"
     if not 0.5 < lesson.weight < 2:
         text += f". A curve's trend counts for {'much' if lesson.weight > 1 else 'little'} there"
     return text + "."

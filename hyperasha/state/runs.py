@@ -114,6 +114,9 @@ class Retraining:
 
     first_seed: int
     search_limits: Limits  # those that the search had reached
+    confirms: bool = False  # it checks the last leader of a search whose race was called off
+    seeds_matter: bool = False  # some run has differed from its trial's curve
+    repeated: set[float] = field(default_factory=set)  # the values that came again, and that no other trial has
     runs: dict[int, list[Run]] = field(default_factory=dict)  # by finalist, in the order of their seeds
     tests: dict[int, list[Run]] = field(default_factory=dict)  # the same, for each finalist that has led the race
     # The latest request:
@@ -123,6 +126,18 @@ class Retraining:
     limits: Limits = Limits()  # noqa: RUF009 (it is frozen)
     objective: dict[str, str] = field(default_factory=dict)
     ranking: list[int] | None = None  # None while the race is on
+
+    def note_end(self, run: Run, trial: Run, trials: Sequence[Run]) -> None:
+        """Take note of whether a run that has ended repeated its trial's curve."""
+        self.seeds_matter |= bool(run.failure) or not run.repeats(trial)
+        if not self.seeds_matter:
+            # A floor, a cap or a flag of success may come again by chance.
+            self.repeated |= set(run.values).difference(*(other.values for other in trials if other is not trial))
+
+    @property
+    def was_called_off(self) -> bool:
+        """Whether its race is unfinished, and has shown that another seed changes nothing."""
+        return self.ranking is None and not self.seeds_matter and len(self.repeated) > 1
 
     def losses(self, trial: int) -> Losses:
         """A finalist's keys on the shared seeds, up to its first run that has not ended."""

@@ -60,17 +60,11 @@ class SearchState:
         self.retraining: Retraining | None = None
         self.earlier_retraining: Retraining | None = None  # set aside while the search goes on
         self.earlier_winner: int | None = None
-        self.repeated_values: set[float] | None = set()  # what other seeds have reported again; None once one differs
         self.shortlisted: set[int] = set()  # every finalist so far, and the leaders at the end of each earlier call
 
     def apply(self, event: events.Event) -> Sequence[Run]:
         """Change the state as an event says, and return the runs that it started, resumed or decided."""
         return self._HANDLERS[type(event)](self, event) or ()
-
-    @property
-    def seeds_matter(self) -> bool | None:
-        """Whether another seed gives another curve. None until that is known; one value may come twice by chance."""
-        return True if self.repeated_values is None else False if len(self.repeated_values) > 1 else None
 
     def runs_among(self, ids: Iterable[int]) -> list[Run]:
         """The runs that have these ids."""
@@ -229,9 +223,8 @@ class SearchState:
                     self.observations.unread.append(Observation(run.id, run.resource, None))
             else:
                 run.start = outcome.start
-            if run.phase is not Phase.SEARCH and self.repeated_values is not None:
-                repeats = status is not FAILED and run.repeats(self.runs[run.trial])
-                self.repeated_values = self.repeated_values.union(run.values) if repeats else None
+            if run.phase is Phase.RETRAIN and self.retraining:
+                self.retraining.note_end(run, self.runs[run.trial], self.trials)
         return run
 
     def _judge(self, run: Run, judgments: Iterable[Judgment]) -> None:
@@ -304,7 +297,8 @@ class SearchState:
             raise ValueError("finalists must be trials of the search")
         retraining = self.retraining or self.earlier_retraining
         if event.fresh or retraining is None:
-            retraining = Retraining(len(self.runs) - len(self.trials), self.ledger.limits)
+            confirms = bool(retraining and retraining.was_called_off)
+            retraining = Retraining(len(self.runs) - len(self.trials), self.ledger.limits, confirms)
         self.shortlisted.update(event.trials)
         for trial in event.trials:
             retraining.runs.setdefault(trial, [])
@@ -321,8 +315,8 @@ class SearchState:
     def _reopened(self, event: events.Reopened) -> None:
         if self.retraining:
             self.earlier_retraining, self.retraining = self.retraining, None
-            if self.earlier_retraining.ranking:
-                self.earlier_winner = self.earlier_retraining.ranking[0]
+            if self.earlier_retraining.ranking or self.earlier_retraining.was_called_off:
+                self.earlier_winner = (self.earlier_retraining.ranking or self.earlier_retraining.entrants)[0]
         self.ledger.used_at_reopening, self.ledger.time_at_reopening = self.ledger.used, self.ledger.time
 
     def _retraining(self) -> Retraining:

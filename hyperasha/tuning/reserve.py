@@ -15,6 +15,9 @@ from hyperasha.state.search_state import SearchState
 
 SLOWDOWN = 1.1  # how much longer a training may take on another seed
 LAST_TRIAL = 1.5  # trainings in a row: a trial that starts now, and a late promotion after it
+# One configuration may be deterministic and another not. So the last leader must repeat its curve too, or face the
+# one that did.
+CONFIRMATION = Race(2, 2, fixed=False)
 
 
 class Reserve:
@@ -56,10 +59,9 @@ class Reserve:
         return replace(race, runs=max(race.runs, min(unused, 2 * race.runs)))
 
     def race_is_needless(self) -> bool:
-        """Whether the race in hand has shown that seeds change nothing, so that the search can have its resource."""
-        state, retrain = self._state, self._ledger.limits_in_force.retrain
-        racing = state.retraining and state.retraining.race.runs and state.retraining.ranking is None
-        return bool(racing and retrain and retrain.sizes_itself and state.seeds_matter is False)
+        """Whether the race in hand can end, since its leader scores the same on every seed."""
+        retraining, retrain = self._state.retraining, self._ledger.limits_in_force.retrain
+        return bool(retraining and retraining.was_called_off and retrain and retrain.sizes_itself)
 
     def affords_run(self, phase: Phase, now: float) -> bool:
         """Whether one more retraining or test run fits the limits. The race must leave room for the test seeds."""
@@ -84,8 +86,12 @@ class Reserve:
 
     def _race(self, retrain: Retrain, spent: float) -> Race:
         limits = self._ledger.limits
-        if retrain.sizes_itself and self._state.seeds_matter is False:
-            return Race(1, 0, fixed=False)
+        if (
+            retrain.sizes_itself
+            and (earlier := self._state.retraining or self._state.earlier_retraining)
+            and earlier.was_called_off
+        ):
+            return CONFIRMATION
         trainings = ((limits.budget or math.inf) - spent) / self.price
         if limits.timeout and (seconds := self._training_seconds([self._leader.run])):
             trainings = min(trainings, limits.timeout * self._ledger.workers / seconds)
@@ -107,7 +113,8 @@ class Reserve:
 
     def fits_spare_time(self, now: float, trial: int | None) -> bool:
         """Whether a trial that is no leader, or with None a new one, can finish before the retraining must begin."""
-        seconds = self._training_seconds([]) if trial is None else self._seconds_to_finish(self._state.runs[trial])
+        run = None if trial is None else self._state.runs[trial]
+        seconds = self._seconds_for(run, self._max_resource - run.resource) if run else self._training_seconds([])
         return now + SLOWDOWN * seconds <= self._end_of_search()
 
     def time_left(self, now: float) -> TimeLeft | None:
@@ -120,9 +127,6 @@ class Reserve:
         return TimeLeft(
             left, left / (left + now or 1), lambda trial: self._seconds_for(runs[trial], self._max_resource)
         )
-
-    def _seconds_to_finish(self, run: Run) -> float:
-        return self._seconds_for(run, self._max_resource - run.resource)
 
     def _seconds_for(self, run: Run, resource: float) -> float:
         """A rough figure even where the pace is not known yet: that of all its reports, with the time to set up."""

@@ -58,7 +58,7 @@ class RetrainingPhase:
         if retraining is None:
             race, earlier = self._reserve.final_race(limits.retrain), state.earlier_retraining
             trials = entrants(state, race.top, [run.id for run in ranking.ranked(state, state.trials, race.top)])
-            fresh = earlier is None or bool(limits.raised(earlier.search_limits)) or not race.runs
+            fresh = earlier is None or bool(limits.raised(earlier.search_limits)) or earlier.was_called_off
         elif (before := retraining.limits.retrain) is None or replace(before, test_seeds=0) != replace(
             limits.retrain, test_seeds=0
         ):
@@ -73,7 +73,7 @@ class RetrainingPhase:
 
     def _race(self, retraining: Retraining, now: float) -> Event | None:
         """The next run of the race, or its result. Where the limits run short it ends early, to save the test seeds."""
-        if self._awaits_first_difference():
+        if self._awaits_first_difference(retraining):
             return None
         short = self._short_of_runs(retraining)
         if not short:  # a heat's size can't change before all its runs have started
@@ -86,13 +86,13 @@ class RetrainingPhase:
             return self._start(retraining, trial, Phase.RETRAIN, len(retraining.runs[trial]), now)
         return None if self._state.ledger.on_worker else Ranked(ranking.race_order(retraining))
 
-    def _awaits_first_difference(self) -> bool:
+    def _awaits_first_difference(self, retraining: Retraining) -> bool:
         """Whether a run is repeating its trial's curve so far. If it does to the end, no other run is needed.
 
         Under a timeout, idle workers would cost more than the runs.
         """
         state, limits = self._state, self._state.ledger.limits_in_force
-        if state.seeds_matter is not None or limits.timeout or not (limits.retrain and limits.retrain.sizes_itself):
+        if retraining.seeds_matter or limits.timeout or not (limits.retrain and limits.retrain.sizes_itself):
             return False
         running = state.ledger.on_worker.values()
         return bool(running) and all(run.repeats(state.runs[run.trial]) for run in running)

@@ -76,7 +76,7 @@ class SearchPhase:
         if run := next((run for run in state.interrupted.values() if run.phase is Phase.SEARCH), None):
             return Reopened() if retraining else Resumed(run.id, run.resource, now)
         extended = retraining and retraining.is_finished and state.ledger.limits.raised(retraining.search_limits)
-        if retraining and not (extended or self._reserve.race_is_needless()):
+        if retraining and not (extended or (self._reserve.race_is_needless() and not retraining.confirms)):
             return None
         closing = self._is_closing(now)
         if retraining and (closing or state.ledger.on_worker):  # there is no time to search and to retrain again
@@ -127,14 +127,14 @@ class SearchPhase:
         new_trials = not (self._exhausted or len(state.trials) >= (limits.n_trials or math.inf))
         if not limits.budget and not limits.timeout:
             return _UNLIMITED[new_trials]
-        in_time = partial(self._finishes_in_time, now) if limits.timeout else None
+        in_time = partial(self._has_time, now) if limits.timeout else None
         limit, settled = self._reserve.search_budget(), ledger.settled[Phase.SEARCH]
         if closing and self._schedule.promotion == "sync":  # a round can't be fitted into idle time
             closing = new_trials = False
         spare = partial(self._reserve.fits_spare_time, now) if closing else None
         return Budget(limit, settled, ledger.workers, ledger.longest_step, new_trials, in_time, spare)
 
-    def _finishes_in_time(self, now: float, trial: int) -> bool:
+    def _has_time(self, now: float, trial: int) -> bool:
         """A leader may run into the time kept for retraining. A trial that only fills idle time may not."""
         if trial in self._fillers:
             return self._reserve.fits_spare_time(now, trial)

@@ -300,8 +300,8 @@ def test_a_deterministic_objective_has_no_race_and_its_search_gets_the_resource(
     settings = {"budget": 40 * 27, "retrain": ha.Retrain(), "directory": tmp_path}
     with make(**settings) as tuner:
         result = play(tuner, falling, workers=workers, resumable=True).result
-    assert [run.phase for run in result.runs if run.phase != "search"] == ["retrain", "test", "test", "test"]
-    assert sum(trial.resource for trial in result.trials) > 34 * 27
+    assert [run.phase for run in result.runs if run.phase != "search"] == 2 * ["retrain"] + 3 * ["test"]
+    assert sum(trial.resource for trial in result.trials) > 32 * 27
     assert result.best.score == min(trial.score for trial in result.trials)
     assert result.estimate.mean == result.best.score and not violations(result)
     with make(**settings) as tuner:
@@ -313,3 +313,35 @@ def test_where_seeds_matter_more_than_two_finalists_race_and_no_worker_waits_for
     result = ha.simulate(tuner, lambda job: [noisy(job, step) for step in range(1, 28)], steps=27).result
     starts = [finalist.runs[0].spans[0][0] for finalist in result.finalists]
     assert len(starts) == 3 and max(starts) - min(starts) <= 1
+
+
+def race_runs(result):
+    return sum(run.phase == "retrain" for run in result.runs)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_flag_of_success_that_comes_again_by_chance_does_not_call_off_the_race(seed):
+    tuner = make(max_resource=3, budget=120, retrain=ha.Retrain(), seed=seed)
+    result = play(tuner, lambda job, step: 1 if step < 3 else float(noise(job.seed) < job.config["x"] - 1)).result
+    assert race_runs(result) >= 5
+
+
+def test_a_race_that_was_called_off_is_held_once_the_search_is_extended_with_a_noisy_objective(tmp_path):
+    for budget, value in [(20, falling), (60, noisy)]:
+        with make(budget=budget * 27, retrain=ha.Retrain(), directory=tmp_path) as tuner:
+            result = play(tuner, value).result
+    assert sum(len(finalist.runs) for finalist in result.finalists) >= 5
+
+
+def test_a_lucky_trial_that_comes_after_the_race_was_called_off_must_face_the_deterministic_leader():
+    retrained = []
+
+    def value(job, step):
+        retrained.extend([job] if job.phase == "retrain" else [])
+        if retrained and job.config != retrained[0].config:
+            return (-5 if job.phase == "search" else 5) + 1 / step
+        return falling(job, step)
+
+    result = play(make(budget=40 * 27, retrain=ha.Retrain()), value).result
+    assert min(trial.score for trial in result.trials) < -4
+    assert result.best.config == retrained[0].config and not violations(result)
