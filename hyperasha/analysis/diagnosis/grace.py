@@ -36,6 +36,7 @@ class Level:
     leads: list[float]  # for each leader that could not be stopped here, the share of its rivals that it was ahead of
     killed: list[int]  # those of them that would not have passed
     slow_starters: int  # patient trials that were in the worse half here, and trained on
+    doubted: bool  # the search has learned to trust it less than a usual rung
     fault: str  # the evidence that it misleads, if there is any
 
 
@@ -110,7 +111,11 @@ def _level(facts: Facts, resource: float) -> Level:
         fault = f"{slow_leaders} of the {len(facts.leaders)} best trials were in the worse half there"
     elif tables and not tied:
         fault = _poor_correlation(facts, resource, tables[0].next_level)
-    return Level(resource, bool(tables), tied, leads, killed, slow_starters, fault)
+    lessons = [one for one in facts.result.lessons if one.level == resource and one.trials >= FEWEST_RIVALS]
+    if not fault and not tied and (worst := min((one.agreement for one in lessons), default=1)) < 0:
+        fault = f"it had more pairs of trials in the wrong order than in the right one (agreement {worst:.2f})"
+    doubted = any(one.trust < 0 for one in lessons)
+    return Level(resource, bool(tables), tied, leads, killed, slow_starters, doubted, fault)
 
 
 def _poor_correlation(facts: Facts, resource: float, next_level: float) -> str:
@@ -129,17 +134,26 @@ def _poor_correlation(facts: Facts, resource: float, next_level: float) -> str:
 def _advised_grace_period(facts: Facts, levels: list[Level]) -> tuple[float, str] | None:
     """The grace period to use next time, and why. None if the search has no evidence either way."""
     resources = [*(level.resource for level in levels), facts.result.max_resource]
-    advised = None
+    advised, doubted = None, False
     for level, next_longer in zip(reversed(levels), reversed(resources), strict=False):
         if level.fault or level.tied or len(level.killed) >= MISJUDGED_LEADERS or facts.leaders[0].id in level.killed:
+            next_longer = next(r for r in resources if r >= next_longer and not _winner_trailed(facts, r))
             return next_longer, f"A grace period below {number(next_longer)} is not safe for the best trials."
-        if level.slow_starters >= FEWEST_SLOW_STARTERS:
+        doubted |= level.doubted  # a shorter grace period would pass through this rung too
+        if level.slow_starters >= FEWEST_SLOW_STARTERS and not doubted:
             advised = (
                 level.resource,
                 f"A grace period of {number(level.resource)} looks safe: {level.slow_starters} trials that were in "
                 "the worse half there trained on, and it would have kept the winner.",
             )
     return advised
+
+
+def _winner_trailed(facts: Facts, resource: float) -> bool:
+    """Whether the winner was in the worse half of a rung. Its rivals may hide that, if they are all late bloomers too."""
+    own = facts.loss_at(facts.leaders[0], resource)
+    losses = [facts.sign * j.score for table in facts.tables if table.level == resource for j in table.judgments]
+    return own is not None and len(losses) >= MOST_RIVALS and own > statistics.median(losses[:MOST_RIVALS])
 
 
 def _prediction(facts: Facts, levels: list[Level]) -> Iterator[Finding]:
