@@ -23,6 +23,7 @@ PEER_COLOURS = (
     "#cc79a7",
     "#6a3d9a",
     "#33a02c",
+    "#1b3a57",
 )
 OUR_COLOURS = ("#d5400b", "#f0a000", "#000000", "#a50f4d")
 COLUMNS = 3

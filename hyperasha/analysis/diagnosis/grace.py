@@ -150,7 +150,7 @@ def _advised_grace_period(facts: Facts, levels: list[Level]) -> tuple[float, str
 
 
 def _winner_trailed(facts: Facts, resource: float) -> bool:
-    """Whether the winner was in the worse half of a rung. Its rivals may hide that, if they are all late bloomers too."""
+    """Whether the winner was in the worse half of a rung. Rivals that are late bloomers too would hide that."""
     own = facts.loss_at(facts.leaders[0], resource)
     losses = [facts.sign * j.score for table in facts.tables if table.level == resource for j in table.judgments]
     return own is not None and len(losses) >= MOST_RIVALS and own > statistics.median(losses[:MOST_RIVALS])
