@@ -47,7 +47,7 @@ def learn(standings: Standings, known: int, sets_eta: bool) -> tuple[int, list[L
     # Each lesson ranks whole tables anew, so they come ever more seldom.
     evidence = standings.evidence
     if known >= SMALL_SEARCH:
-        is_due = evidence >= 2 * known
+        is_due = evidence >= (1 + len(standings.groups)) * known  # each group of tables costs as much again
     else:
         has_vacancy = sets_eta and any(len(rung.failed) != rung.lesson.failed for rung in standings.top_down)
         is_due = has_vacancy or evidence >= max(6, 3 + 1.2 * known)
