@@ -29,7 +29,7 @@ class Allocator:
         self._standings = standings
         self._fixed = {i: b.share for i, b in enumerate(listed) if b.share}
         self._free = [i for i in unrouted if i not in self._fixed]
-        costs = [ladder.costs()[0] for ladder in ladders]
+        self._costs = [ladder.costs()[0] for ladder in ladders]
         kind, sync = schedule.allocation, schedule.promotion == "sync"
         # A synchronous search must not depend on timing, so it counts trials instead of measured resource.
         self._by_load = kind in ("equal", "adaptive") and not sync
@@ -38,8 +38,7 @@ class Allocator:
         if kind == "hyperband" or (sync and kind == "adaptive"):
             self._weights = hyperband_counts(ladders)
         elif sync and kind == "equal":
-            self._weights = [1 / cost for cost in costs]
-        self._costs = costs
+            self._weights = [1 / cost for cost in self._costs]
         self.follow_lessons()
 
     def follow_lessons(self) -> None:
@@ -64,8 +63,7 @@ class Allocator:
 
     def _pick_free(self) -> int:
         """Among the brackets that have no fixed share."""
-        weights = self._weights
-        loads, counts = self._standings.loads, self._standings.trial_counts
+        weights, loads, counts = self._weights, self._standings.loads, self._standings.trial_counts
         if self._by_load:
             if self._adaptive:  # shares differ widely, so weigh the load at the middle of the next trial
                 loads = [load and load + cost / 2 for load, cost in zip(loads, self._costs, strict=True)]

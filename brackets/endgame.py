@@ -114,9 +114,8 @@ class Endgame:
         # Nor is there time to wait for that near a timeout.
         lowest_target = math.inf if budget.fits_spare_time else min(standings.targets.values(), default=math.inf)
         yield from (trial for rung, trial in waiting[::-1] if rung.level < lowest_target and rung.leads(trial.id))
-        if (
-            budget.new_trials and not budget.fits_spare_time
-        ):  # only the budget is in the way of new trials, so use up what is left of it
+        # Where only the budget is in the way of new trials, use up what is left of it.
+        if budget.new_trials and not budget.fits_spare_time:
             yield from (trial for _, trial in waiting if self.uncommitted(budget) >= self._full - trial.resource)
         if self.owes_winner:
             yield from (trial for _, trial in waiting)

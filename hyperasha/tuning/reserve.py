@@ -120,8 +120,10 @@ class Reserve:
     def time_left(self, now: float) -> TimeLeft | None:
         """What a sampler needs to weigh costs. A timeout that is only a safety net must not make proposals vary."""
         ledger, limits = self._ledger, self._ledger.limits
+        if not limits.timeout:
+            return None
         spent = max(ledger.used / (limits.budget or math.inf), len(self._state.trials) / (limits.n_trials or math.inf))
-        if not limits.timeout or (spent and now / limits.timeout < max(2 * spent, 0.05)):
+        if spent and now / limits.timeout < max(2 * spent, 0.05):
             return None
         left, runs = max(0, self._end_of_search() - now), self._state.runs
         return TimeLeft(
@@ -141,13 +143,11 @@ class Reserve:
             return timeout
         race = self._next_race(retrain)
         heats = 1 if race.fixed else math.ceil(math.log2(race.top))
-        trainings = heats * math.ceil(race.runs / (heats or 1) / ledger.workers) + math.ceil(
-            retrain.test_seeds / ledger.workers
-        )
+        racing = heats * math.ceil(race.runs / (heats or 1) / ledger.workers)
+        testing = math.ceil(retrain.test_seeds / ledger.workers)
         earlier = self._state.retraining or self._state.earlier_retraining
-        return timeout - trainings * self._training_seconds(
-            [self._leader.run, *(earlier.all_runs() if earlier else [])]
-        )
+        retrained = earlier.all_runs() if earlier else []
+        return timeout - (racing + testing) * self._training_seconds([self._leader.run, *retrained])
 
     def _searches_until(self) -> float:
         """However slow the trials are, the search gets a part of the time, and the race makes do with the rest."""
