@@ -87,7 +87,7 @@ def tune(
         The run folder; by default a new one under ``hyperasha_runs/``. An existing run is
         resumed, and a larger limit extends it.
     allow_changes : bool, default False
-        Resume although the objective or other code has changed since the folder's scores were made.
+        Resume although the objective, its data or other code has changed since the folder's scores were made.
     progress : bool, default True
         Show progress on stderr.
 

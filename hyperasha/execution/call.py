@@ -11,6 +11,7 @@ from pathlib import Path
 from brackets import Decision
 from brackets.ladder import reached
 from hyperasha.execution.contract import Contract
+from hyperasha.execution.opened import Watch
 from hyperasha.execution.pool import Crashed, Ended, Failed, Fatal, Fault, Interrupted, Message, Saved, Started, Task
 from hyperasha.storage import checkpoints
 from hyperasha.trial import InvalidConfig, Objective, Report, Save, StopTrial, Trial, UsageError, returned_score
@@ -42,7 +43,8 @@ def execute(
     call = _Call(task, directory, send)
     ended: Ended | Crashed | Fatal
     try:
-        ended = call.run(objective)
+        with call.watch:
+            ended = call.run(objective)
     except passing:
         raise
     except BaseException as error:
@@ -100,6 +102,7 @@ class _Call:
         self.fatal: BaseException | None = None  # what `report` raised to end the whole search
         self._task, self._directory, self._send = task, directory, send
         self._one_at_a_time = threading.Lock()  # training libraries call back from threads
+        self.watch = Watch(directory)
         self._contract: Contract
         self._reached: float = 0
         self._resumed: Path | None = None
@@ -133,7 +136,12 @@ class _Call:
         if self._saved != self._resumed:
             self._resumed = None
             self._prune()
+        self._send_used()
         return Ended(value)
+
+    def _send_used(self) -> None:
+        if self.watch.new:
+            self._send(self.watch.take())
 
     @property
     def _is_fully_trained(self) -> bool:
@@ -163,6 +171,7 @@ class _Call:
             # checkpoint before stays until the objective returns: if the code after the loop is interrupted, the
             # trial goes on from there.
             self._saved = self._write() or self._saved
+        self._send_used()
         decision = self._send(report)
         self.over = decision is not Decision.CONTINUE
         if decision is Decision.PAUSE or (not self.over and self._save_is_due()):

@@ -15,8 +15,9 @@ from brackets.checks import positive, whole
 from brackets.ladder import REACH, reached
 from brackets.values import is_finite
 from hyperasha.execution.contract import replaced_after_judging
+from hyperasha.execution.inputs import Inputs
 from hyperasha.execution.local.pool import LocalPool
-from hyperasha.execution.pool import Crashed, Ended, Fatal, Message, Pool, Session, Started, Task
+from hyperasha.execution.pool import Crashed, Ended, Fatal, Message, Pool, Session, Started, Task, Used
 from hyperasha.execution.progress import Display, choose_display
 from hyperasha.records import Job
 from hyperasha.result import Result
@@ -24,7 +25,7 @@ from hyperasha.storage import checkpoints, logs
 from hyperasha.trial import Objective, Report, UsageError
 from hyperasha.tuning.tuner import Tuner
 
-_TICK = 0.25  # seconds between looks at the display
+_TICK = 0.25  # seconds between looks at the display and at the inputs
 _SWEEP_BATCH = 16
 _FREE_INTERRUPTIONS = 5  # in a row, with no new report; after that the trial itself may be what causes them
 
@@ -114,16 +115,19 @@ class _Driver:
         self._expiries: dict[int, float] = {}  # in order of starting, which is also of expiry
         self._successors: list[Job] = []
         self._interruptions: Counter[tuple[int, float]] = Counter()  # by trial, and the resource that it had reached
-        self._display_due = 0.0
+        self._tick_due = 0.0
         self._sweeper = _Sweeper(tuner, directory)
         self._session: Session
+        self._inputs: Inputs
 
     def run(self) -> None:
         # A new search starts its workers first, so that they boot while the sampler does.
         if self._tuner.progress().trials and self._tuner.finished:
             return
         self._session = self._runner.pool.open(self._runner.objective, self._directory, self._handle)
-        with contextlib.closing(self._session):
+        with contextlib.ExitStack() as ending, contextlib.closing(self._session):
+            self._inputs = Inputs(self._tuner, self._directory, self._runner.objective)
+            ending.callback(self._inputs.check, everything=True)
             self._loop()
         interrupted = [run.successor if run.decided else run.job for run in self._running.values()]
         for job in [*filter(None, interrupted), *self._successors]:
@@ -141,9 +145,9 @@ class _Driver:
             self._fill_free_workers()
             if not self._running and (self._session.capacity or self._tuner.finished):
                 return
-            self._show(now)
+            self._tick(now)
             expiry = next(iter(self._expiries.values()), math.inf)
-            self._session.wait(max(0, min(self._deadline, expiry, self._display_due) - now))
+            self._session.wait(max(0, min(self._deadline, expiry, self._tick_due) - now))
 
     def _fill_free_workers(self) -> None:
         while len(self._running) < self._session.capacity:
@@ -172,6 +176,8 @@ class _Driver:
             case Started():
                 self._tuner.note_delay(run.job)
                 self._expiries[trial] = time.monotonic() + self._runner.trial_timeout
+            case Used():
+                self._inputs.note(message)
             case Ended():
                 if message.fault is not None:
                     self._fail(trial, *message.fault)
@@ -205,7 +211,7 @@ class _Driver:
         decision = tuner.tell(run.job, resource, value, resumable=resumable, metrics=metrics or None, _judge=judge)
         if self._runner.pool.in_process:  # the loop gets no turn while the objective runs
             now = time.monotonic()
-            self._show(now)
+            self._tick(now)
             if now >= self._deadline and decision is Decision.CONTINUE and judge:
                 tuner.requeue(run.job)
                 decision = Decision.PAUSE
@@ -249,10 +255,11 @@ class _Driver:
             self._session.kill(trial)
             self._fail(trial, "timeout", f"still running after trial_timeout={self._runner.trial_timeout} s")
 
-    def _show(self, now: float) -> None:
-        if now >= self._display_due:
-            self._display_due = now + _TICK
+    def _tick(self, now: float) -> None:
+        if now >= self._tick_due:
+            self._tick_due = now + _TICK
             self._display.update()
+            self._inputs.check()
 
 
 class _Sweeper:

@@ -1,6 +1,6 @@
 """The interface between the driver and a pool, and the messages that cross it.
 
-A task produces `Started`, then any number of `Report` and `Saved`, then one last message: `Ended`,
+A task produces `Started`, then any number of `Used`, `Report` and `Saved`, then one last message: `Ended`,
 `Crashed` or `Fatal`. After `Report` and `Saved` the objective waits for the handler's answer.
 """
 
@@ -26,6 +26,13 @@ class Task(NamedTuple):
 
 class Started(NamedTuple):
     """The objective is being called: `trial_timeout` counts from here."""
+
+
+class Used(NamedTuple):
+    """The absolute paths of the files and folders that the objective has opened since the last such message."""
+
+    read: list[str]
+    written: list[str]
 
 
 class Saved(NamedTuple):
@@ -71,7 +78,7 @@ class Fatal(NamedTuple):
     error: Exception
 
 
-Message = Started | Report | Saved | Ended | Crashed | Fatal
+Message = Started | Used | Report | Saved | Ended | Crashed | Fatal
 ANSWERED = (Report, Saved)
 LAST = (Ended, Crashed, Fatal)
 

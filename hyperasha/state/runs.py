@@ -125,6 +125,7 @@ class Retraining:
     test_seeds: int = 0
     limits: Limits = Limits()  # noqa: RUF009 (it is frozen)
     objective: dict[str, str] = field(default_factory=dict)
+    inputs: dict[str, str] = field(default_factory=dict)
     ranking: list[int] | None = None  # None while the race is on
 
     def note_end(self, run: Run, trial: Run, trials: Sequence[Run]) -> None:

@@ -38,6 +38,8 @@ class SearchState:
         self.defined = False
         self.sign = 1  # -1 when maximising
         self.code: events.Code = {}
+        self.search_inputs: dict[str, str] = {}  # digests, by path
+        self.inputs = self.search_inputs  # those of this call's objective, which `Result.retrain` may have replaced
         self.ledger = Ledger()
         self.sessions: list[tuple[float, Limits]] = []  # when each call began, and its limits
         self.ladders: list[Ladder] = []
@@ -92,12 +94,17 @@ class SearchState:
         self.ledger.open_session(event.limits, event.only_retrains, event.time)
         self.sessions.append((event.time, event.limits))
         self.code |= event.code
+        if not event.only_retrains:
+            self.inputs = self.search_inputs
         self.shortlisted.update(event.leaders)
         self.crashed.clear()
         if self.excused:
             self.observations.forget(self.excused, scores_too=False)
         if not event.only_retrains or (self.misuse and self.runs[self.misuse.run].phase is not Phase.SEARCH):
             self.misuse = None
+
+    def _read(self, event: events.Read) -> None:
+        self.inputs.update(event.digests)
 
     def _ladders_set(self, event: events.LaddersSet) -> None:
         for ladder in event.ladders:
@@ -306,6 +313,10 @@ class SearchState:
         retraining.entrants, retraining.race, retraining.test_seeds = event.trials, event.race, event.test_seeds
         retraining.limits, retraining.objective, retraining.ranking = self.ledger.limits, event.objective, None
         self.retraining, self.earlier_retraining = retraining, None
+        if self.ledger.limits_in_force is self.ledger.limits:
+            retraining.inputs = self.inputs
+        else:  # `Result.retrain`
+            self.inputs = retraining.inputs = dict(retraining.inputs)
 
     def _ranked(self, event: events.Ranked) -> None:
         retraining = self._retraining()
@@ -328,6 +339,7 @@ class SearchState:
         events.Defined: _defined,
         events.Redefined: _redefined,
         events.Opened: _opened,
+        events.Read: _read,
         events.LaddersSet: _ladders_set,
         events.Learned: _learned,
         events.TrialStarted: _trial_started,

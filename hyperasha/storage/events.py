@@ -70,6 +70,12 @@ class Opened(_Event, tag="session"):
     only_retrains: bool = False  # it is `Result.retrain`, to which the limits don't apply
 
 
+class Read(_Event, tag="inputs"):
+    """The digests of files and folders that the objective reads. An empty one says that the path is an output."""
+
+    digests: dict[str, str]
+
+
 class LaddersSet(_Event, tag="brackets"):
     """The rungs. They are `settled` by the first real report, and provisional until then."""
 
@@ -199,6 +205,7 @@ Event = (
     Defined
     | Redefined
     | Opened
+    | Read
     | LaddersSet
     | Learned
     | TrialStarted

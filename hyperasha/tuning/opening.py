@@ -17,6 +17,7 @@ from hyperasha.state.definition import OBJECTIVE, code_changes, refusals
 from hyperasha.state.search_state import SearchState
 from hyperasha.storage import events
 from hyperasha.storage.fingerprints import changed
+from hyperasha.storage.fingerprints.inputs import changed_inputs
 from hyperasha.tuning.recorder import Recorder
 from hyperasha.tuning.reserve import check_affordable
 from hyperasha.tuning.retraining import entrants, runs_to_add
@@ -35,7 +36,9 @@ def begin_search(
 ) -> Schedule:
     """Start a search, or go on with the recorded one if this call continues it. Return the schedule in force."""
     state = recorder.state
-    changes = code_changes(state.code, code)
+    changes, inputs = code_changes(state.code, code), changed_inputs(state.search_inputs)
+    if inputs:
+        changes.append(f"the data that the objective reads has changed ({', '.join(list(inputs)[:5])})")
     if state.defined:
         # A search that began under the defaults of format 1 goes on under them.
         if (definition["score"]["name"], state.definition.score["name"]) == ("Forecast", "TailMean"):
@@ -60,6 +63,8 @@ def begin_search(
     if state.trials and not state.retraining and limits.retrain not in (None, state.ledger.limits.retrain):
         recorder.record(events.Reopened())  # so that the race is sized by what is left of the budget
     recorder.record(events.Opened(limits, _now(), state.ledger.time, code, _leaders(state)))
+    if inputs:
+        recorder.record(events.Read(inputs))
     return schedule
 
 
@@ -72,11 +77,16 @@ def begin_retraining(recorder: Recorder, retrain: Retrain, objective: dict[str, 
         events.Opened(state.ledger.limits, _now(), state.ledger.time, leaders=_leaders(state), only_retrains=True)
     )
     race, earlier = retrain.race(math.inf), state.retraining
-    fresh = earlier is None or bool(earlier.objective and not allow_changes and changed(earlier.objective, objective))
+    inputs = changed_inputs(earlier.inputs) if earlier else {}
+    fresh = earlier is None or bool(
+        not allow_changes and (inputs or (earlier.objective and changed(earlier.objective, objective)))
+    )
     trials = entrants(state, race.top, ranking.shortlist(state, race.top))
     if earlier and not fresh and earlier.race == race:
         trials = earlier.entrants  # the same request again, whatever has become of their order
     recorder.record(events.Shortlisted(trials, race, retrain.test_seeds, fresh, objective))
+    if inputs and not fresh:
+        recorder.record(events.Read(inputs))
 
 
 def successor(state: SearchState) -> SearchState:
@@ -97,8 +107,8 @@ def _check_same_search(state: SearchState, definition: dict[str, Any], code: eve
         )
     if changes and has_scores(state) and not awaits_mend(state):
         raise ValueError(
-            f"the scores in {folder} were made by other code: {'; '.join(changes)}. Use another directory, or pass "
-            "allow_changes=True (--allow-changes on the command line) if old and new scores still compare."
+            f"the scores in {folder} were made by other code or data: {'; '.join(changes)}. Use another directory, or "
+            "pass allow_changes=True (--allow-changes on the command line) if old and new scores still compare."
         )
 
 

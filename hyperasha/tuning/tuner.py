@@ -333,6 +333,16 @@ class Tuner:
         """Say that a job's objective broke the trial's contract. With `spoilt`, its reports can't be trusted."""
         self._record(events.Misused(job.trial, spoilt))
 
+    @property
+    def inputs(self) -> Mapping[str, str]:
+        """The digests of the files and folders that the objective is known to read, by path."""
+        return self._state.inputs
+
+    def note_inputs(self, digests: dict[str, str]) -> None:
+        """Add to `inputs`. A resume is refused if one of them has changed."""
+        if digests:
+            self._record(events.Read(digests))
+
     def _live(self, job: Job) -> Run | None:
         """The job's run, unless the job is over."""
         run = self._ledger.on_worker.get(job.trial) if type(job) is Job else None

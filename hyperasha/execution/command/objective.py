@@ -46,6 +46,9 @@ class Command:
         """Delete what killed trials have left. Call it only when no trial runs."""
         shutil.rmtree(self.directory / paths.WORKSPACES, ignore_errors=True)
 
+    def _named_files(self) -> list[str]:
+        return sources.other_files(self.line)
+
     def _fingerprint(self) -> dict[str, object]:
         line, reporting = self.line, self.reporting
         return {

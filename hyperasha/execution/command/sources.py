@@ -23,13 +23,27 @@ _HYDRA_FOLDER = re.compile(r"""config_path\s*=\s*["']([^"']*)["']""")
 def file_digests(line: CommandLine) -> dict[str, list[str]]:
     """By name, the content of each file, and of the user's modules that a Python script imports."""
     digests: dict[str, list[str]] = {}
+    for path in _sources(line):
+        for name, part in file_fingerprint(path).items():
+            digests.setdefault(name, []).append(part.partition(":")[2])
+    return digests
+
+
+def other_files(line: CommandLine) -> list[str]:
+    """The other files that a command or its scripts name, which may hold its data."""
+    sources = _sources(line)
+    texts = [*line.possible_words(), *line.env.values(), *(path.read_text(errors="replace") for path in sources)]
+    words = (word.rstrip(",:") for text in texts for word in (text, *_WORD.findall(text)))
+    paths = (line.folder / os.path.expanduser(word) for word in dict.fromkeys(words) if 0 < len(word) < 500)
+    return sorted(os.path.abspath(path) for path in paths if os.path.isfile(path) and path.resolve() not in sources)
+
+
+def _sources(line: CommandLine) -> list[Path]:
     words = list(line.possible_words())
     paths = list(dict.fromkeys([*_first_file(words, line.folder), *_named_files(words, line.folder)]))
     for path in paths:  # it grows as we go
-        for name, part in file_fingerprint(path).items():
-            digests.setdefault(name, []).append(part.partition(":")[2])
         paths += [other for other in dict.fromkeys(_files_behind(path, line.folder)) if other not in paths]
-    return digests
+    return paths
 
 
 def secret_digest(name: str, text: str) -> str:

@@ -2,14 +2,14 @@
 
 A fingerprint maps the name of each part (a function, a constant, a file) to `"<place>:<digest>"`. The names only
 serve error messages. The place is the order in which the part was reached, which a renaming leaves as it is.
-The digest of a path or a data file begins with `OPTIONAL`, and is nothing more where there was nothing to read.
+The digest of a path begins with `OPTIONAL`, and is nothing more where there was nothing to read.
 """
 
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
-__all__ = ["OPTIONAL", "SHELL_SUFFIXES", "changed", "file_fingerprint", "fingerprint"]
+__all__ = ["OPTIONAL", "SHELL_SUFFIXES", "changed", "file_fingerprint", "fingerprint", "named_files"]
 
 OPTIONAL = "?"
 SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".sbatch", ".slurm")
@@ -32,6 +32,15 @@ def file_fingerprint(path: str | os.PathLike[str]) -> dict[str, str]:
     return _numbered(file_parts(Path(path)))
 
 
+def named_files(value: object) -> list[str]:
+    """The existing files that a value or its code names. An object can list them with a `_named_files()` method."""
+    from hyperasha.storage.fingerprints.inputs import files_among
+    from hyperasha.storage.fingerprints.values import texts_in
+
+    own = getattr(type(value), "_named_files", None)
+    return list(own(value)) if own else files_among(texts_in(value))
+
+
 def changed(before: dict[str, str], now: dict[str, str]) -> list[str]:
     """The names of the parts that differ. Empty if the content is the same, under whatever names."""
     unread = {part for part in [*before.values(), *now.values()] if part.endswith(OPTIONAL)}
@@ -44,7 +53,7 @@ def changed(before: dict[str, str], now: dict[str, str]) -> list[str]:
 
 
 def _without(unread: set[str], parts: dict[str, str]) -> dict[str, str]:
-    """Leave out the paths and files at the places where one of two calls had nothing to read."""
+    """Leave out the paths at the places where one of two calls had nothing to read."""
     return {name: part for name, part in parts.items() if part.partition(OPTIONAL)[0] + OPTIONAL not in unread}
 
 

@@ -13,7 +13,8 @@ import xxhash
 from hyperasha.storage.fingerprints.objects import NAMESPACES, is_own_class, library_name
 
 # A file above this many bytes takes too long to read, and is known by its size and the time of its last change.
-_LARGEST_FILE = 2**30
+LARGEST_FILE = 2**30
+BY_TIME = " bytes at "
 
 
 def is_data(value: object) -> bool:
@@ -37,7 +38,7 @@ def content(value: Any) -> Any:
         raw = None if trained else value.cpu().contiguous().view(-1).view(sys.modules["torch"].uint8).numpy()
         return [tuple(value.shape), str(value.dtype), raw]
     array = np.frombuffer(value, np.uint8) if isinstance(value, bytes | bytearray) else np.asarray(value)
-    if isinstance(value, np.memmap) and value.filename and value.nbytes > _LARGEST_FILE:
+    if isinstance(value, np.memmap) and value.filename and value.nbytes > LARGEST_FILE:
         return [array.shape, array.strides, value.offset, _array_digest(array.flat[:1000]), file_digest(value.filename)]
     return [array.shape, str(array.dtype), array.ravel().tolist() if array.dtype.hasobject else _array_digest(array)]
 
@@ -90,12 +91,12 @@ def bulk_digest(value: object) -> str | None:
         return None
 
 
-def file_digest(path: str | os.PathLike[str]) -> str:
+def file_digest(path: str | os.PathLike[str], largest: int = LARGEST_FILE) -> str:
     """The digest of a data file. Empty if it can't be read."""
     try:
         status = os.stat(path)
-        if status.st_size > _LARGEST_FILE:
-            return f"{status.st_size} bytes at {status.st_mtime_ns}"
+        if status.st_size > largest:
+            return f"{status.st_size}{BY_TIME}{status.st_mtime_ns}"
         with open(path, "rb") as file:
             return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
     except OSError:

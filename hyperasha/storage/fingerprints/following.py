@@ -4,17 +4,15 @@ import contextlib
 import dataclasses
 import importlib.util
 import inspect
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from hyperasha.storage.fingerprints import OPTIONAL
 from hyperasha.storage.fingerprints.changes import Changes, settings_read
-from hyperasha.storage.fingerprints.data import file_digest
 from hyperasha.storage.fingerprints.files import module_parts
 from hyperasha.storage.fingerprints.functions import Outline, outline
-from hyperasha.storage.fingerprints.inputs import file_named_by
 from hyperasha.storage.fingerprints.objects import (
     MISSING,
     SCALARS,
@@ -25,7 +23,7 @@ from hyperasha.storage.fingerprints.objects import (
     look_up,
     own_methods,
 )
-from hyperasha.storage.fingerprints.syntax import digest
+from hyperasha.storage.fingerprints.syntax import digest, literals
 from hyperasha.storage.fingerprints.uses import Use
 
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__", "__setstate__")
@@ -41,6 +39,7 @@ class CodeWalk(ABC):
         self._parts: list[tuple[str, str]] = []
         self._places: dict[str, list[int]] = {}
         self._followed: dict[object, object] = {}  # an entry holds the objects whose ids are in its key
+        self.texts: dict[str, None] = {}  # all strings and paths on the way, any of which may name a file
         self._code_count = 0
         self._is_captured = False  # whether the value in hand was reached through the user's code
         self._is_frozen = False  # whether it is inside a scikit-learn FrozenEstimator
@@ -105,17 +104,10 @@ class CodeWalk(ABC):
         positional = zip(reversed(code.co_varnames[: code.co_argcount]), reversed(defaults), strict=False)
         for name, value in [*positional, *(function.__kwdefaults__ or {}).items()]:
             named_code.append(self._follow(function, name, value))
-        if self._is_final:
-            self._add_loaded_files(function)
+        self.texts |= dict.fromkeys([os.path.dirname(code.co_filename), *literals(code)])
         if {"globals", "eval"} & {*found.outside}:
             named_code += [(name, self._describe(value)) for name, value in _helpers_beside(function)]
         return found.digest, named_code
-
-    def _add_loaded_files(self, function: FunctionType) -> None:
-        found = _outline(function)
-        constants = {name: look_up(function, name)[1] for name in found.outside}
-        for path in (file_named_by(expression, constants) for expression in found.loaded_paths):
-            self._parts.append((f"the file {path and path.name}", OPTIONAL + (file_digest(path) if path else "")))
 
     def _follow_methods(self, kind: type, instance: object) -> tuple[set[str], set[str]]:
         """Follow `self` through a class's methods. Gives the attributes that they use, and those only set up."""

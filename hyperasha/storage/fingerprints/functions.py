@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-from hyperasha.storage.fingerprints.inputs import loaded_paths
 from hyperasha.storage.fingerprints.syntax import digest, parse, plain
 from hyperasha.storage.fingerprints.uses import Use, UseFinder
 
@@ -33,7 +32,6 @@ class Outline:
     uses: list[Use]
     outside: list[str]
     imports: list[str]
-    loaded_paths: tuple[CodeType, ...] = ()
 
 
 @functools.lru_cache(maxsize=4096)
@@ -133,7 +131,7 @@ def _from_source(function: Function, outside: set[str], class_name: str) -> Outl
     # Defaults and decorators are left out here, since the function's object holds their values.
     replaced |= {node: "default" for node in [*function.args.defaults, *function.args.kw_defaults] if node}
     own_digest = digest(plain([function.args, *body], replaced))
-    return Outline(own_digest, found.uses, names, found.imports, tuple(loaded_paths(body)))
+    return Outline(own_digest, found.uses, names, found.imports)
 
 
 def _from_bytecode(instructions: list[dis.Instruction], outside: set[str]) -> Outline:

@@ -1,53 +1,57 @@
-"""The files and folders that the user's code takes its data from.
+"""The files and folders that the user's code takes its data from."""
 
-A path may as well be an output, which doesn't exist in the first call and does in the next. So a path counts only
-between two calls at whose start it held something.
-"""
-
-import ast
 import contextlib
+import itertools
 import os
-import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from types import CodeType
-from typing import Any
 
+from hyperasha.storage.fingerprints.data import BY_TIME, LARGEST_FILE, file_digest
 from hyperasha.storage.fingerprints.syntax import digest
 
-_LOADER = re.compile(r"read_(?!text|bytes)\w+|load(txt|mat|_npz)?|genfromtxt|fromfile")
-_WRITER = re.compile(r"save\w*|dump|to_\w+|tofile|write\w*")
-_PATH_MAKERS = ("join", "Path", "str", "expanduser")
+_MOST_NAMES = 1000
+_MOST_FOLDERS = 20
 
 
-def loaded_paths(body: list[ast.stmt]) -> Iterator[CodeType]:
-    """Expressions for the paths that a function gives to a loader such as `read_csv`, and to no writer."""
-    calls = [node for statement in body for node in ast.walk(statement) if isinstance(node, ast.Call)]
-    written = {ast.dump(argument) for call in calls if _WRITER.fullmatch(_name(call)) for argument in call.args}
-    for path in (call.args[0] for call in calls if call.args and _LOADER.fullmatch(_name(call))):
-        is_plain = all(_name(node) in _PATH_MAKERS for node in ast.walk(path) if isinstance(node, ast.Call))
-        if is_plain and ast.dump(path) not in written:
-            yield compile(ast.Expression(path), "", "eval")
+def files_among(texts: Collection[str]) -> list[str]:
+    """The existing files that these texts name, alone or within a folder that another one names."""
+    names = [os.path.expanduser(text) for text in texts if len(text) < 500 and "\n" not in text][:_MOST_NAMES]
+    folders = ["", *itertools.islice(filter(os.path.isdir, names), _MOST_FOLDERS)]
+    files = [name for name in names if os.path.splitext(name)[1]]
+    # An f-string such as f"{DATA}/train.h5" leaves the slash with the file's name.
+    paths = {os.path.join(folder, name.lstrip("/") if folder else name) for folder in folders for name in files}
+    return sorted({os.path.abspath(path) for path in paths if os.path.isfile(path)})
 
 
-def _name(call: ast.Call) -> str:
-    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
+def input_digest(path: str, by_content: bool) -> str:
+    """The digest of a file, or of the names and sizes in a folder. Empty if it can't be read."""
+    if not os.path.isdir(path):
+        return file_digest(path, LARGEST_FILE if by_content else -1)
+    with contextlib.suppress(OSError), os.scandir(path) as entries:
+        shown = (entry for entry in entries if not entry.name.startswith((".", "__pycache__")))
+        return digest(sorted((entry.name, entry.is_file() and entry.stat().st_size) for entry in shown))
+    return ""
 
 
-def file_named_by(expression: CodeType, constants: dict[str, Any]) -> Path | None:
-    """The file that an expression names, if it exists and the expression takes nothing but these constants."""
-    with contextlib.suppress(Exception):
-        path = Path(eval(expression, {"__builtins__": {}, **constants}))
-        return path if path.is_file() else None
-    return None
+def changed_inputs(recorded: Mapping[str, str]) -> dict[str, str]:
+    """The new digests of the inputs that have changed. One that is gone can't be read, so it spoils no score."""
+    now = {path: input_digest(path, BY_TIME not in before) for path, before in recorded.items() if before}
+    return {path: found for path, found in now.items() if found not in ("", recorded[path])}
+
+
+def holds_project(folder: str | os.PathLike[str]) -> bool:
+    """Whether the working folder or the script lies in this folder, so that its content changes all the time."""
+    return any(Path(own).absolute().is_relative_to(Path(folder).absolute()) for own in ("", *sys.path[:1]))
 
 
 def name_digest(path: os.PathLike[str]) -> str:
-    """A digest of a path's last name, which moving the project leaves as it is. Empty if the path holds nothing."""
+    """A digest of a path's last name, which moving the project leaves as it is. Empty if the path holds nothing.
+
+    A path may as well be an output, which doesn't exist in the first call and does in the next.
+    """
     place = Path(path).absolute()
-    is_project = any(Path(folder).absolute().is_relative_to(place) for folder in ("", *sys.path[:1]))
     with contextlib.suppress(OSError):
-        if not is_project and (any(place.iterdir()) if place.is_dir() else place.stat().st_size):
+        if not holds_project(place) and (any(place.iterdir()) if place.is_dir() else place.stat().st_size):
             return digest(place.name)
     return ""

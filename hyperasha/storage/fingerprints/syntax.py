@@ -3,7 +3,8 @@
 import ast
 import hashlib
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from types import CodeType
 from typing import Any
 
 _IGNORED_FIELDS = {"ctx", "kind", "type_comment", "type_ignores", "type_params", "annotation", "returns", "simple"}
@@ -43,3 +44,12 @@ def plain(node: Any, replaced: Mapping[ast.AST, object]) -> Any:
 
 def _does_nothing(node: object) -> bool:
     return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+
+
+def literals(constant: object) -> Iterator[str]:
+    """The strings that are written out in compiled code."""
+    if isinstance(constant, str):
+        yield constant
+    elif isinstance(constant, CodeType | tuple):
+        for item in constant.co_consts if isinstance(constant, CodeType) else constant:
+            yield from literals(item)

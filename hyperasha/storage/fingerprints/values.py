@@ -56,6 +56,13 @@ def value_parts(value: object) -> list[tuple[str, str]]:
     return _Walk(changes, is_final=True).start(value)
 
 
+def texts_in(value: object) -> list[str]:
+    """The strings and paths that a value holds, and those in the user's code that it reaches."""
+    walk = _Walk(Changes(), is_final=False)
+    walk.start(value)
+    return list(walk.texts)
+
+
 class _Walk(CodeWalk):
     def __init__(self, changes: Changes, is_final: bool) -> None:
         super().__init__(changes, is_final)
@@ -71,6 +78,8 @@ class _Walk(CodeWalk):
 
     def _describe(self, value: Any) -> Any:
         if type(value) in SCALARS and type(value) is not bytes:
+            if type(value) is str:
+                self.texts[value] = None
             return _describe_scalar(value)
         if self._changes.has_object(value):
             return "changes"
@@ -96,6 +105,8 @@ class _Walk(CodeWalk):
             for name, item in value._fingerprint().items():
                 self._add(name, self._describe(item))
             return "parts"
+        if isinstance(value, os.PathLike):
+            self.texts[os.fsdecode(value)] = None
         if isinstance(value, os.PathLike) and self._is_final:
             found = name_digest(value)
             self._parts.append((f"the path {found and Path(value).name}", OPTIONAL + found))

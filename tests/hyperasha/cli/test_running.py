@@ -167,6 +167,19 @@ def test_an_edited_script_is_refused_on_resume_unless_changes_are_allowed(launch
     assert run("20", 2, "allow_changes = true")[1] == 0
 
 
+def test_a_commands_data_files_are_compared_and_its_outputs_are_not(cli, write):
+    write("train.sh", 'echo 1 >> tally.txt; echo hyperasha: resource=3 value=$(cat "$1" test.csv | wc -c)')
+    write("search.toml", f'command = "sh train.sh train.csv"\n{SETTINGS}')
+    for name in "train.csv", "test.csv", "tally.txt":
+        write(name, "1")
+    cli("run", "search.toml", "-d", "run", "--n-trials", "1")
+    write("tally.txt", "20")
+    cli("run", "search.toml", "-d", "run", "--n-trials", "2")
+    for name in "train.csv", "test.csv":
+        write(name, "2")
+    assert "has changed (test.csv, train.csv)" in cli("run", "run", "--n-trials", "3", code=2).err
+
+
 def test_a_secret_is_never_printed_and_only_private_files_hold_it(cli, write, tmp_path):
     head = f'command = "echo hyperasha: resource=3 value={{x}}"\n{SETTINGS}[env]\n'
     write("search.toml", head + 'TOKEN = "hunter1"')

@@ -9,7 +9,7 @@ import textwrap
 import numpy as np
 import pytest
 
-from hyperasha.storage.fingerprints import changed, file_fingerprint, fingerprint
+from hyperasha.storage.fingerprints import changed, file_fingerprint, fingerprint, named_files
 from hyperasha.storage.fingerprints.files import is_own
 from hyperasha.storage.fingerprints.syntax import digest
 
@@ -165,29 +165,17 @@ def test_defaults_that_the_function_overwrites_count_where_it_reads_them(load):
     assert changed(first, other) == ["a.env"]
 
 
-@pytest.mark.parametrize("path", ["'x.npy'", "DATA / 'x.npy'", "f'{DATA}/x.npy'", "os.path.join(DATA, 'x.npy')"])
-def test_a_file_that_the_function_loads_is_known_by_content(load, tmp_path, monkeypatch, path):
+@pytest.mark.parametrize(
+    "path", ["'data/x.npy'", "DATA / 'x.npy'", "f'{DATA}/x.npy'", "os.path.join('data', 'x.npy')", "FILES['train']"]
+)
+def test_a_file_that_the_code_names_is_found(load, tmp_path, monkeypatch, path):
     monkeypatch.chdir(tmp_path)
-    function = load(f"import os\nDATA = pathlib.Path('.')\ndef f(x): return np.load({path})")
-    found = [fingerprint(function)]
-    for value in (1, 1, 2):
-        np.save("x.npy", [value])
-        found.append(fingerprint(function))
-    assert [changed(*pair) for pair in itertools.pairwise(found)] == [[], [], ["the file x.npy"]]
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="it needs a file that not even root can read")
-def test_a_file_that_cannot_be_read_hides_no_edit(load):
-    first, edited = (fingerprint(load(f"def f(x): return np.load('/proc/self/mem') + {n}")) for n in "12")
-    assert changed(first, edited) == ["f"]
-
-
-def test_a_file_that_the_function_also_writes_is_left_out(load, tmp_path):
-    np.save(tmp_path / "n.npy", 0)
-    function = load(f"N = {str(tmp_path / 'n.npy')!r}\ndef f(x): np.save(N, np.load(N) + x)")
-    before = fingerprint(function)
-    function(1)
-    assert changed(before, fingerprint(function)) == []
+    function = load(f"import os\nDATA, FILES = pathlib.Path('data'), dict(train='data/x.npy')\ndef f(x): return {path}")
+    assert named_files(function) == []
+    (tmp_path / "data").mkdir()
+    np.save("data/x.npy", [1])
+    np.save("data/other.npy", [1])
+    assert named_files(function) == [str(tmp_path / "data/x.npy")]
 
 
 def test_another_folder_of_data_is_a_change_and_a_new_output_folder_or_a_move_is_not(load, tmp_path):
