@@ -33,7 +33,7 @@ USUAL_ETA, LEAST_ETA, MOST_ETA = 4.15, 1.8, 20.0
 ETA_PER_TRUST = 0.7  # in logs
 ETA_PER_RESOURCE = 0.36  # in logs: later rungs pass fewer
 USUAL_RESOURCE = 0.135  # of max_resource
-SMALL_SEARCH = 1000  # in units of evidence
+SMALL_SEARCH = 1000  # a volume of scores
 
 
 class _Pair(NamedTuple):
@@ -43,17 +43,17 @@ class _Pair(NamedTuple):
 
 
 def learn(standings: Standings, known: int, sets_eta: bool) -> tuple[int, list[Lesson]] | None:
-    """If there is enough new evidence beyond the `known` amount: the amount now, and the lessons from it."""
+    """As `Manager.learn`."""
     # Each lesson ranks whole tables anew, so they come ever more seldom.
-    evidence = standings.evidence
+    volume = standings.volume
     if known >= SMALL_SEARCH:
-        is_due = evidence >= (1 + len(standings.groups)) * known  # each group of tables costs as much again
+        is_due = volume >= (1 + len(standings.groups)) * known  # each group of tables costs as much again
     else:
         has_vacancy = sets_eta and any(len(rung.failed) != rung.lesson.failed for rung in standings.top_down)
-        is_due = has_vacancy or evidence >= max(6, 3 + 1.2 * known)
+        is_due = has_vacancy or volume >= max(6, 3 + 1.2 * known)
     if not (is_due and standings.top_down):
         return None
-    return evidence, [lesson for group, path in standings.groups.items() for lesson in _lessons(group, path, sets_eta)]
+    return volume, [lesson for group, path in standings.groups.items() for lesson in _lessons(group, path, sets_eta)]
 
 
 def _lessons(group: int, path: Sequence[Rung], sets_eta: bool) -> list[Lesson]:

@@ -1,10 +1,9 @@
 """What a search has learned about one rung. `learning` works it out, and the rung then goes by it."""
 
-from collections.abc import Mapping
 
 from msgspec import Struct
 
-from brackets.ladder import Resource
+from brackets.ladder import Resource, quota
 from brackets.trials import Judgment
 
 USUAL_AGREEMENT = 0.5  # three pairs in four keep their order
@@ -43,13 +42,15 @@ class Lesson(Struct, frozen=True, omit_defaults=True):
         """The agreement, on a scale where 0 is that of a usual rung."""
         return 3 * (self.agreement - USUAL_AGREEMENT)
 
+    def places(self, count: int, usual_eta: float) -> int:
+        """How many pass of this many keys."""
+        return quota(count, self.eta or usual_eta) + self.spare_places
+
     def forecast(self, loss: float, trend: float) -> float:
         """The final loss to expect of a curve."""
         change = self.weight * trend
         return loss + (change if self.most_gain is None or change > -self.most_gain else -self.most_gain)
 
-
-def current_key(lessons: Mapping[tuple[int, float], Lesson], group: int, judgment: Judgment) -> float:
-    """The key that a rung now ranks a trial by. A forecast changes as the search learns."""
-    lesson = lessons.get((group, judgment.rung))
-    return lesson.forecast(*judgment.basis) if lesson and judgment.basis else judgment.key
+    def key_of(self, judgment: Judgment) -> float:
+        """The key that the rung now ranks a judgment by. A forecast changes as the search learns."""
+        return self.forecast(*judgment.basis) if judgment.basis else judgment.key

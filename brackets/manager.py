@@ -40,7 +40,7 @@ class Manager(Protocol):
         """Take note of trials that are new or have changed, and of the judgments given since the last call."""
 
     def learn(self, known: int) -> tuple[int, list[Lesson]] | None:
-        """If the evidence has grown enough from the `known` amount: its amount now, and the lessons from it."""
+        """If the volume of scores has grown enough from the `known` one: the volume now, and the lessons from it."""
 
     def go_by(self, lessons: Iterable[Lesson]) -> None:
         """Take note of the latest lessons."""

@@ -4,7 +4,7 @@ import heapq
 import math
 from collections.abc import Iterable, Iterator
 
-from brackets.ladder import REACH, quota
+from brackets.ladder import REACH
 from brackets.lessons import Lesson
 from brackets.trials import HALTING, Verdict
 
@@ -59,7 +59,7 @@ class Rung:
 
     def places(self, count: int) -> int:
         """How many pass of this many keys."""
-        return quota(count, self.eta) + self.lesson.spare_places
+        return self.lesson.places(count, self.eta)
 
     def leads(self, trial: int) -> bool:
         """Whether a trial in the table is among the best."""

@@ -47,7 +47,7 @@ class Standings:
         self.top_down = [rung for _, rung in reversed(ascending) if rung.level != self.max_resource]
         self.groups = groups
         self._tables = tables
-        self._evidence_of = {rung: 1 + i * i for path in groups.values() for i, rung in enumerate(path)}
+        self._volume_of = {rung: 1 + i * i for path in groups.values() for i, rung in enumerate(path)}
         self._exempt = [len(groups[ladder.group]) - len(ladder.rungs) for ladder in ladders]
         # By bracket and place in its path: the next rung that can halt a trial, and how far it is expected to get.
         self._targets = [
@@ -57,7 +57,7 @@ class Standings:
             lad.costs()[:1] * exempt + lad.costs() for lad, exempt in zip(ladders, self._exempt, strict=True)
         ]
 
-        self.evidence = 0  # how much there is to learn from; a score at a high rung says the most
+        self.volume = 0  # how much there is to learn from; a score at a high rung says the most
         self.trials: dict[int, Trial] = {}
         self.trial_counts = [0] * len(ladders)
         #: By bracket: the resource that its trials have used, or if they run, are expected to use.
@@ -149,7 +149,7 @@ class Standings:
         ladder = self.ladders[self.trials[trial].bracket]
         rung = self._tables[ladder.group, level]
         if trial not in rung.entries:
-            self.evidence += self._evidence_of[rung]
+            self.volume += self._volume_of[rung]
         rung.note(trial, key, verdict, basis)
         if resource - level > self.overshoot and level in ladder.rungs:
             self.overshoot = resource - level

@@ -11,8 +11,8 @@ import msgspec
 
 from brackets import Judgment, Status, Verdict
 from brackets.checks import whole
-from brackets.ladder import Ladder, quota
-from brackets.lessons import current_key
+from brackets.ladder import Ladder
+from brackets.lessons import Lesson
 from brackets.race import paired_gaps
 from brackets.trials import PASSING
 from hyperasha.analysis.intervals import interval
@@ -92,23 +92,18 @@ class Snapshot:
         """How many trials of the search failed, by kind."""
         return dict(Counter(trial.failure.kind for trial in self.trials if trial.failure).most_common())
 
-    def key_at(self, trial: TrialRecord, judgment: Judgment) -> float:
-        """The key that a rung now ranks a trial by."""
-        return current_key(self._lessons, self.ladders[trial.bracket or 0].group, judgment)
-
-    def eta_at(self, ladder: Ladder, level: float) -> float:
-        """One trial in how many now passes a rung."""
-        lesson = self._lessons.get((ladder.group, level))
-        return (lesson and lesson.eta) or ladder.eta
+    def lesson_at(self, ladder: Ladder, level: float) -> Lesson:
+        """How a rung now reads its judgments, and how many it passes."""
+        return self._lessons.get((ladder.group, level)) or Lesson(ladder.group, level)
 
     def rungs(self) -> list[RungRow]:
         """Each bracket's rung table, from its grace period to `max_resource`."""
-        tables: dict[tuple[int, float], list[float]] = {}
+        tables: dict[tuple[int, float], list[Judgment]] = {}
         verdicts: dict[tuple[int, float], Counter[Verdict | Status]] = {}
         for trial in self.trials:
             bracket = trial.bracket or 0
             for judgment in trial.rungs:
-                tables.setdefault((self.ladders[bracket].group, judgment.rung), []).append(self.key_at(trial, judgment))
+                tables.setdefault((self.ladders[bracket].group, judgment.rung), []).append(judgment)
                 held_back = judgment.verdict is Verdict.UNAFFORDABLE
                 counts = verdicts.setdefault((bracket, judgment.rung), Counter())
                 counts[trial.status if held_back else judgment.verdict] += 1
@@ -116,11 +111,11 @@ class Snapshot:
         for bracket, ladder in enumerate(self.ladders):
             for level in ladder.rungs:
                 counts = verdicts.get((bracket, level), Counter())
-                table = sorted(tables.get((ladder.group, level), []))
-                judged = table and level != ladder.rungs[-1]
-                cutoff = (
-                    self.sign * table[max(1, quota(len(table), self.eta_at(ladder, level))) - 1] if judged else None
-                )
+                lesson, cutoff = self.lesson_at(ladder, level), None
+                if level != ladder.rungs[-1] and (
+                    keys := sorted(map(lesson.key_of, tables.get((ladder.group, level), ())))
+                ):
+                    cutoff = self.sign * keys[: lesson.places(len(keys), ladder.eta) or 1][-1]
                 promoted = sum(counts[verdict] for verdict in (*PASSING, Verdict.EXEMPT))
                 paused, stopped = counts[Verdict.PAUSED], counts[Verdict.STOPPED]
                 rows.append(RungRow(bracket, level, counts.total(), cutoff, promoted, paused, stopped))

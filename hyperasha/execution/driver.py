@@ -221,7 +221,7 @@ class _Driver:
     def _run_again_or_fail(self, run: _Running, crash: Crashed) -> None:
         job = run.job
         place = job.trial, max(job.reached, run.latest.resource if run.latest else 0)
-        self._interruptions[place] += crash.blameless
+        self._interruptions[place] += crash.blameless and not crash.on_new_device
         if crash.blameless and self._interruptions[place] <= _FREE_INTERRUPTIONS:
             self._tuner.requeue(job)
         elif not self._tuner.retry(job):

@@ -66,10 +66,14 @@ class Ended(NamedTuple):
 
 
 class Crashed(NamedTuple):
-    """The objective's process died, or its machine was lost. If `blameless`, that does not use up its retry."""
+    """The objective's process died, or its machine was lost. If `blameless`, that does not use up its retry.
+
+    `on_new_device` says that a GPU failed it for the first time. That can happen only so often, so it is not counted.
+    """
 
     message: str
     blameless: bool = False
+    on_new_device: bool = False
 
 
 class Fatal(NamedTuple):

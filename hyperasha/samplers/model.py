@@ -10,8 +10,8 @@ from hyperasha.models.gaussian_process import GaussianProcess, Posterior
 from hyperasha.models.linear import Array
 from hyperasha.samplers.base import SearchView
 from hyperasha.samplers.costs import Costs
-from hyperasha.samplers.evidence import Evidence
 from hyperasha.samplers.features import Features
+from hyperasha.samplers.training_set import TrainingSet
 from hyperasha.space import Config
 
 RANDOM_START = 15  # trials that must have a score before the model is used
@@ -38,7 +38,7 @@ class ModelSampler:
     """
 
     def __init__(self) -> None:
-        self._evidence = Evidence()
+        self._training_set = TrainingSet()
         self._points: dict[int, list[float]] = {}
         self._refit_at = 0.0
         self._proposals: defaultdict[float, deque[Config]] = defaultdict(deque)  # by grace period
@@ -47,11 +47,11 @@ class ModelSampler:
         self._model: tuple[Features, GaussianProcess] | None = None
 
     def suggest(self, search: SearchView) -> Config:
-        self._evidence.read(search)
-        patient = search.grace_period > self._evidence.lowest_rung
+        self._training_set.read(search)
+        patient = search.grace_period > self._training_set.lowest_rung
         proposals = self._proposals[search.grace_period]
         random_share = PATIENT_RANDOM_SHARE if patient else RANDOM_SHARE
-        if self._evidence.seen >= RANDOM_START and search.rng.random() >= random_share:
+        if self._training_set.seen >= RANDOM_START and search.rng.random() >= random_share:
             if not proposals:
                 # With nothing to propose, a batch of random draws is cheaper than asking the model again each time.
                 proposals += self._propose(search) or [self._draw(search, patient) for _ in range(self._batch_size())]
@@ -78,19 +78,19 @@ class ModelSampler:
         if self._model is None:
             self._model = (features := Features(search.space)), GaussianProcess(features.owners)
         features, process = self._model
-        trials, merit, depths, reached = self._evidence.select_training_set(TRAINING_SET_SIZE)
+        trials, merit, depths, reached = self._training_set.select(TRAINING_SET_SIZE)
         self._points = {t: self._points.get(t) or features.point(search.configs[t]) for t in trials}
         points = np.array(list(self._points.values()))
         known = features.of(points)
         self._costs = Costs(known, list(map(search.time.seconds_of, trials))) if search.time else None
-        if self._evidence.seen >= self._refit_at:
-            self._refit_at = min(1.2 * self._evidence.seen, self._evidence.seen + TRAINING_SET_SIZE)
+        if self._training_set.seen >= self._refit_at:
+            self._refit_at = min(1.2 * self._training_set.seen, self._training_set.seen + TRAINING_SET_SIZE)
             process.fit(known, depths, _standardised(merit))
         used = reached >= search.grace_period
         if used.sum() < FEWEST_SCORES:
             return []
         recent = islice(reversed(search.configs.items()), RECENT_TRIALS)
-        running = [features.point(config) for trial, config in recent if trial not in self._evidence.losses]
+        running = [features.point(config) for trial, config in recent if trial not in self._training_set.losses]
         rows = np.vstack([known[used], features.of(np.array(running))]) if running else known[used]
         posterior = process.posterior(rows, np.r_[depths[used], np.zeros(len(running))], _standardised(merit[used]))
         leaders = points[used][np.argsort(-posterior.predict(known[used])[0], kind="stable")[:5]]
@@ -98,7 +98,7 @@ class ModelSampler:
         return _choose(self._batch_size(used.mean()), candidates, posterior, features, self._costs, search)
 
     def _batch_size(self, share: float = 1) -> int:
-        return min(1 + int(share * self._evidence.seen) // TRIALS_PER_PROPOSAL, LARGEST_BATCH)
+        return min(1 + int(share * self._training_set.seen) // TRIALS_PER_PROPOSAL, LARGEST_BATCH)
 
 
 def _optimism(search: SearchView) -> float:

@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterable, Sequence
 
 from brackets import Judgment, Last
-from brackets.lessons import current_key
 from brackets.race import ranking
 from brackets.scores import Forecast
 from brackets.trials import COMPLETED, FAILED, RUNNING, last_judgment
@@ -22,7 +21,8 @@ def key_of(state: SearchState, score: float) -> float:
 
 def key_at(state: SearchState, trial: Run, judgment: Judgment) -> float:
     """The key that a rung now ranks a trial by."""
-    return current_key(state.lessons, state.ladders[trial.bracket].group, judgment)
+    lesson = state.lessons.get((state.ladders[trial.bracket].group, judgment.rung))
+    return lesson.key_of(judgment) if lesson else judgment.key
 
 
 def forecast_of(state: SearchState, run: Run) -> float | None:

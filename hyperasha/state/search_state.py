@@ -57,7 +57,7 @@ class SearchState:
         self.judgments: list[Judgment] = []
         self.observations = Observations()
         self.lessons: dict[tuple[int, float], Lesson] = {}  # the latest, by group and level
-        self.evidence = 0  # the amount that they rest on
+        self.volume = 0  # of the scores that they rest on
         self.lesson_history: list[tuple[int, list[Lesson]]] = []  # each with the number of judgments before it
         self.retraining: Retraining | None = None
         self.earlier_retraining: Retraining | None = None  # set aside while the search goes on
@@ -113,7 +113,7 @@ class SearchState:
             positive("the highest rung", max(ladder.rungs))
         self.ladders, self.first_report = event.ladders, event.first_report
         self.resumable, self.ladders_settled = event.resumable, event.settled
-        self.lessons, self.evidence, self.lesson_history = {}, 0, []
+        self.lessons, self.volume, self.lesson_history = {}, 0, []
         for trial in self.trials:  # there may be fewer brackets now than when these began
             trial.bracket = min(trial.bracket, len(event.ladders) - 1)
 
@@ -127,7 +127,7 @@ class SearchState:
                 or lesson.spare_places < 0
             ):
                 raise ValueError(f"{lesson} fits no rung")
-        self.lessons, self.evidence = lessons, event.evidence
+        self.lessons, self.volume = lessons, event.volume
         self.lesson_history.append((len(self.judgments), event.lessons))
 
     # Jobs
@@ -285,7 +285,7 @@ class SearchState:
         if event.afresh:
             kept_before = [0, *accumulate(judgment.trial not in ids for judgment in self.judgments)]
             self.lesson_history = [(kept_before[place], lessons) for place, lessons in self.lesson_history]
-            self.evidence = 0  # so that the search learns anew from what is left
+            self.volume = 0  # so that the search learns anew from what is left
             self.judgments = [judgment for judgment in self.judgments if judgment.trial not in ids]
         return self.runs_among(event.runs)
 

@@ -86,9 +86,9 @@ class LaddersSet(_Event, tag="brackets"):
 
 
 class Learned(_Event, tag="lessons"):
-    """How to read each rung from now on. `evidence` measures the judgments so far, and says when to learn again."""
+    """How to read each rung from now on. `volume` measures the judgments so far, and says when to learn again."""
 
-    evidence: Index
+    volume: Index
     lessons: list[Lesson]
 
 

@@ -81,7 +81,7 @@ class SearchPhase:
         closing = self._is_closing(now)
         if retraining and (closing or state.ledger.on_worker):  # there is no time to search and to retrain again
             return None
-        if not retraining and (learned := self.manager.learn(state.evidence)):
+        if not retraining and (learned := self.manager.learn(state.volume)):
             return Learned(*learned)
         event: Event
         budget, failed = self._budget(now, closing), self._failure_limit.in_need_of_control()

@@ -248,8 +248,9 @@ class Tuner:
             return self._tell_not_finite(run, resource, value)
         if not self._state.ladders_settled and resource:
             self._set_ladders(resource, resumable)
-        now, phase = _rounded(self._clock() - self._epoch), self._phases[run.phase]
-        event = Reported(run.id, resource, value, _rounded(now - run.clock), now, metrics)
+        ticks, phase = floor((self._clock() - self._epoch) * TICKS + 0.5), self._phases[run.phase]  # as in `_rounded`
+        now = ticks / TICKS
+        event = Reported(run.id, resource, value, (ticks - floor(run.clock * TICKS + 0.5)) / TICKS, now, metrics)
         if not (phase.is_due(run, resource) and resource and _judge):
             self._recorder.record(event)
             return _CONTINUE

@@ -130,10 +130,9 @@ class Facts:
             for level, next_level in pairwise(ladder.rungs):
                 key = ladder.group, level
                 if key not in tables:
-                    losses = [self.result.key_at(self.runs[j.trial], j) for j in judgments[key]]
-                    tables[key] = RungTable(
-                        level, self.result.eta_at(ladder, level), next_level, judgments[key], losses
-                    )
+                    lesson = self.result.lesson_at(ladder, level)
+                    losses = list(map(lesson.key_of, judgments[key]))
+                    tables[key] = RungTable(level, lesson.eta or ladder.eta, next_level, judgments[key], losses)
                 tables[key].brackets.append(bracket)
         return sorted(tables.values(), key=lambda table: table.level)
 

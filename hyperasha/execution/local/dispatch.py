@@ -74,10 +74,11 @@ class Dispatcher(Generic[W]):
         if not isinstance(last, Ended):
             return last
         worker = self.busy[trial]
+        is_new = worker.device not in self._failed_on.get(trial, ())
         if last.fault is None:
             self._note_success(worker, self._failed_on.pop(trial, set()))
         elif gpu_errors.is_device_error(last.fault) and not self._is_to_blame(trial, worker, last.fault):
-            return Crashed(last.fault.message, blameless=True)
+            return Crashed(last.fault.message, blameless=True, on_new_device=is_new)
         else:
             self._failed_on.pop(trial, None)
         return last

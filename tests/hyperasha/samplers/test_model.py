@@ -6,8 +6,8 @@ import scipy.stats
 
 import hyperasha as ha
 from hyperasha.models.gaussian_process import LEAST_NOISE, GaussianProcess
-from hyperasha.samplers.evidence import Evidence, merits
 from hyperasha.samplers.features import Features
+from hyperasha.samplers.training_set import TrainingSet, merits
 
 STEPS = 9
 CUBE = {name: ha.Float(0, 1) for name in "abcd"}
@@ -89,13 +89,13 @@ def test_the_last_of_a_higher_rung_still_outranks_those_left_far_behind():
     assert merit[30] < 0
 
 
-def test_the_evidence_stays_bounded_and_keeps_the_best_and_the_newest():
-    evidence = Evidence()
+def test_the_training_set_stays_bounded_and_keeps_the_best_and_the_newest():
+    known = TrainingSet()
     observations = [ha.Observation(i, 1, float(i)) for i in range(1000)]
-    evidence.read(ha.SearchView(ha.Space(CUBE), "min", STEPS, np.random.default_rng(0), observations=observations))
-    trials = evidence.select_training_set(20)[0]
+    known.read(ha.SearchView(ha.Space(CUBE), "min", STEPS, np.random.default_rng(0), observations=observations))
+    trials = known.select(20)[0]
     assert {0, 999} <= set(trials)
-    assert (len(trials), len(evidence.losses)) == (20, 80)
+    assert (len(trials), len(known.losses)) == (20, 80)
 
 
 def test_the_gradient_is_that_of_the_log_posterior():

@@ -1,4 +1,5 @@
 import random
+from collections import Counter
 from dataclasses import dataclass
 
 import pytest
@@ -26,6 +27,7 @@ def run(devices, fault_of, seed, trials=40):
     for device in devices:
         dispatcher.add(Worker(device))
     queue, running, failed = list(range(trials)), 0, set()
+    counted = Counter()
     while (queue or running) and dispatcher.capacity:
         while queue and running < dispatcher.capacity:
             dispatcher.start(Task(queue.pop(0)))
@@ -35,7 +37,8 @@ def run(devices, fault_of, seed, trials=40):
         dispatcher.release(trial)
         running -= 1
         if isinstance(last, Crashed):
-            assert last.blameless
+            counted[trial] += not last.on_new_device
+            assert last.blameless and counted[trial] <= 5  # past that, the driver fails the trial
             queue.insert(0, trial)
         elif last.fault:
             failed.add(trial)
@@ -43,7 +46,7 @@ def run(devices, fault_of, seed, trials=40):
 
 
 @pytest.mark.parametrize("fault", [ASSERT, MISSING])
-@pytest.mark.parametrize(("devices", "bad"), [("01", "1"), ("0123", "13"), ("0011", "00")])
+@pytest.mark.parametrize(("devices", "bad"), [("01", "1"), ("0123", "13"), ("0011", "00"), ("0123456789", "123456789")])
 def test_bad_devices_are_set_aside_and_fail_no_trial(devices, bad, fault):
     for seed in range(50):
         assert run(devices, lambda trial, device: fault if device in bad else None, seed) == (set(), bad)

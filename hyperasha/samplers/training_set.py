@@ -16,7 +16,7 @@ STRETCH = 0.8  # in logs, per unit of trust
 FAILED_MERIT = -1.0  # a failure is worse than most trials, but may be bad luck
 
 
-class Evidence:
+class TrainingSet:
     """What a model has been told: for each trial its forecast loss by rung, or None if it failed."""
 
     def __init__(self) -> None:
@@ -45,7 +45,7 @@ class Evidence:
             if self.losses[trial] is not None:
                 self.losses[trial] = {seen.resource: sign * search.forecast(seen) for seen in self._scores[trial]}
 
-    def select_training_set(self, count: int) -> tuple[list[int], Array, Array, Array]:
+    def select(self, count: int) -> tuple[list[int], Array, Array, Array]:
         """Up to `count` trials for the model to learn from, with their merits, depths and highest rungs.
 
         A model of all trials would slow down as the search grows. So it gets the best and the newest, two new ones for
