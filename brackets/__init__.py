@@ -3,12 +3,16 @@
 Nothing here touches a clock, a file, a process or global random state. Users import `hyperasha`.
 """
 
+from brackets.across import Across
 from brackets.race import Retrain
 from brackets.schedule import Bracket, Schedule
-from brackets.scores import Last, MeanStd, SmoothedMedian, TailMean
+from brackets.scores import AUC, Best, Last, MeanStd, SmoothedMedian, TailMean
 from brackets.trials import Decision, Judgment, Status, Verdict
 
 __all__ = [
+    "AUC",
+    "Across",
+    "Best",
     "Bracket",
     "Decision",
     "Judgment",

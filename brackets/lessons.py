@@ -1,6 +1,5 @@
 """What a search has learned about one rung. `learning` works it out, and the rung then goes by it."""
 
-
 from msgspec import Struct
 
 from brackets.ladder import Resource, quota

@@ -12,6 +12,7 @@ from brackets.ladder import reached
 
 STEADY = 0.03
 NOISY = 0.12
+FEWEST_LEVEL = 10  # reports; fewer can't show that a noisy curve is level
 # How far a slope is carried on in log resource: a factor, times (max_resource / resource) to a power.
 IMPROVING, WORSENING, TREND_POWER = 0.38, 0.19, 0.6
 
@@ -48,6 +49,23 @@ class Last(Score):
 
     def of(self, curve: Curve, sign: int) -> float:
         return curve.values[-1]
+
+
+@dataclass(frozen=True)
+class Best(Score):
+    """The best value so far. It suits a training that keeps its best model, and flatters a noisy one."""
+
+    def of(self, curve: Curve, sign: int) -> float:
+        return (min if sign > 0 else max)(curve.values[_window(curve, len(curve.values))])
+
+
+@dataclass(frozen=True)
+class AUC(Score):
+    """The mean over the resource so far, which rewards learning fast. A value counts for the stretch that led to it."""
+
+    def of(self, curve: Curve, sign: int) -> float:
+        stretches, end = pairwise([0, *curve.resources]), curve.resources[-1]
+        return sum((b - a) / end * value for (a, b), value in zip(stretches, curve.values, strict=True))
 
 
 @dataclass(frozen=True)
@@ -148,6 +166,28 @@ class Forecast(TailMean):
 
 
 @dataclass(frozen=True)
+class Final(Score):
+    """Where a whole curve ends. Under the default score it measures the retraining, as `TailMean` would lag.
+
+    Of a noisy curve it is the mean of the last tenth, or of the last half or quarter if that is level.
+    """
+
+    def of(self, curve: Curve, sign: int) -> float:
+        values, noisiness = curve.values[_window(curve, len(curve.values))], _smoothed(curve)[1]
+        level = (
+            size for size in (len(values) // 2, len(values) // 4) if size >= FEWEST_LEVEL and _is_level(values[-size:])
+        )
+        return (1 - noisiness) * values[-1] + noisiness * mean(values[-next(level, len(values) // 10 or 1) :])
+
+
+def _is_level(values: list[float]) -> bool:
+    """Whether the two halves differ by less than two standard errors."""
+    half = len(values) // 2
+    noise = math.hypot(*[b - a for a, b in pairwise(values)]) / math.sqrt(2 * len(values))
+    return abs(mean(values[half:]) - mean(values[:half])) < 2 * noise * math.sqrt(2 / half)
+
+
+@dataclass(frozen=True)
 class Custom(Score):
     """A user's function of the list of values so far."""
 
@@ -157,7 +197,9 @@ class Custom(Score):
         return float(self.function(curve.values[_window(curve, len(curve.values))]))
 
 
-BUILT_IN: dict[str, type[Score]] = {kind.__name__: kind for kind in (Last, SmoothedMedian, MeanStd, TailMean, Forecast)}
+BUILT_IN: dict[str, type[Score]] = {
+    kind.__name__: kind for kind in (Last, Best, AUC, SmoothedMedian, MeanStd, TailMean, Forecast)
+}
 
 
 def as_score(score: object) -> Score:
@@ -168,7 +210,7 @@ def as_score(score: object) -> Score:
         return score
     if not callable(score) or isinstance(score, type):
         raise TypeError(
-            "score must be Last(), SmoothedMedian(), MeanStd(), TailMean() or a function of the "
+            "score must be Last(), Best(), AUC(), SmoothedMedian(), MeanStd(), TailMean() or a function of the "
             f"list of values, got {score!r}"
         )
     return Custom(score)

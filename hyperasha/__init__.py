@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING
 
 import hyperasha._shadow  # noqa: F401 (it must come first)
 from brackets import (
+    AUC,
+    Across,
+    Best,
     Bracket,
     Decision,
     Judgment,
@@ -22,6 +25,7 @@ from hyperasha.api import load, tune
 from hyperasha.execution.inline import InlinePool
 from hyperasha.execution.local.pool import LocalPool
 from hyperasha.records import (
+    Comparison,
     Estimate,
     Failure,
     FailureKind,
@@ -43,8 +47,12 @@ from hyperasha.tuning.failure_limit import SearchFailed
 from hyperasha.tuning.tuner import Tuner
 
 __all__ = [
+    "AUC",
+    "Across",
+    "Best",
     "Bracket",
     "Choice",
+    "Comparison",
     "Decision",
     "Diagnosis",
     "Estimate",

@@ -1,11 +1,11 @@
 """The two calls that most users need: `tune` and `load`."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from brackets import Retrain, Schedule
+from brackets import Across, Retrain, Schedule
 from brackets.scores import Score, as_score
 from hyperasha.execution.driver import Runner
 from hyperasha.execution.pool import Pool
@@ -35,6 +35,7 @@ def tune(
     sampler: str | Sampler = "model",
     configs: Iterable[Mapping[str, Any]] = (),
     retrain: Retrain | None = None,
+    across: Across | Sequence[Any] | None = None,
     seed: int | None = None,
     n_jobs: int = 1,
     pool: Pool | None = None,
@@ -75,6 +76,8 @@ def tune(
         Configurations to try first, in order.
     retrain : Retrain, optional
         Retrain the shortlist on fresh seeds, and estimate the winner's true score.
+    across : Across or list of tasks, optional
+        Judge each configuration on several tasks and seeds. `max_resource` is one run's; `budget` counts all runs.
     seed : int, optional
         Fixes configurations, brackets and trial seeds. If unset, one is drawn and recorded.
     n_jobs : int, default 1
@@ -127,6 +130,7 @@ def tune(
         sampler=sampler,
         configs=configs,
         retrain=retrain,
+        across=across,
         seed=seed,
         directory=paths.new_folder_name() if directory is None else directory,
         allow_changes=allow_changes,

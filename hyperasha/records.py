@@ -68,8 +68,9 @@ class Limits:
 class Job:
     """One stretch of training for a worker: a new trial, or a trial that goes on from `start`.
 
-    Each retraining and test run has a `trial` id of its own, and no `bracket`. `rungs` is the
-    trial's whole ladder. `attempt` counts the trial's earlier jobs, which tells a late report apart.
+    Each retraining and test run has a `trial` id of its own, and no `bracket`. Under `across`, each run of a
+    configuration has its own id too, and a `task`. `rungs` is the trial's whole ladder.
+    `attempt` counts the trial's earlier jobs, which tells a late report apart.
 
     `start` is where the trial saved at its last pause, or 0. `reached` is its latest report, which is
     further on if it was interrupted or could not save: any checkpoint up to there will do.
@@ -85,6 +86,7 @@ class Job:
     rungs: tuple[float, ...] = ()
     attempt: int = 0
     reached: float = 0
+    task: Any = None
 
 
 class Observation(NamedTuple):
@@ -116,6 +118,9 @@ class TrialRecord:
         Its latest judgment at each rung that it reached.
     spans
         When it held a worker, in seconds since the search began.
+    parts, task
+        Under `across`, a configuration's record has a part for each of its runs, and each part has a task. Its own
+        scores are then normalised, and its resource is the mean over all the runs that a winner needs.
     used_before, used_after
         The search's total resource when this trial began, and when it last left a worker.
     """
@@ -139,6 +144,8 @@ class TrialRecord:
     used_after: float = field(default=0, repr=False, compare=False)
     durations: Sequence[float] = field(default=(), repr=False, compare=False)
     forecast: float | None = field(default=None, repr=False)
+    task: Any = field(default=None, repr=False)
+    parts: tuple["TrialRecord", ...] = field(default=(), repr=False)
     # The runs that may hold its model, in order of preference, and a function that lists a run's checkpoints.
     _model_runs: tuple[int, ...] = field(default=(), repr=False, compare=False)
     _checkpoints: Callable[[int], list[tuple[float, Path]]] | None = field(default=None, repr=False, compare=False)
@@ -151,13 +158,14 @@ class TrialRecord:
     @property
     def seconds(self) -> float:
         """How long it held a worker."""
-        return sum(end - start for start, end in self.spans)
+        return sum(end - start for start, end in self.spans) + sum(part.seconds for part in self.parts)
 
     @property
     def checkpoint(self) -> Path | None:
         """The folder of its latest checkpoint, if one is kept.
 
-        A finalist that did not complete in the search has a fully trained model from its retraining instead.
+        For a winner with test seeds it is the best of those models, which the estimate describes. Any other finalist
+        that did not complete in the search has a fully trained model from its retraining.
         """
         for run in self._model_runs or (self.id,):
             if self._checkpoints and (found := self._checkpoints(run)):
@@ -167,12 +175,33 @@ class TrialRecord:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over `seeds` seeds, with its 95% Student's t interval. One seed gives an infinite interval."""
+    """A score over `seeds` seeds, with its 95% interval.
+
+    Attributes
+    ----------
+    mean, statistic
+        The score, and whether it is the seeds' "mean" or their "median", "iqm" or "worst" task.
+    more_seeds
+        Where the seeds can't support an interval, its ends are infinite, and this many more are needed.
+    collapsed
+        The share of the runs that lost most of what training gains. Only `Result.estimate` has it.
+    """
 
     mean: float
     low: float
     high: float
     seeds: int
+    statistic: str = "mean"
+    more_seeds: int = 0
+    collapsed: float = 0
+
+
+@dataclass(frozen=True)
+class Comparison(Estimate):
+    """The winner's score less a baseline's, on the same test seeds. `baseline` and `runs` are the baseline's."""
+
+    baseline: float | None = None
+    runs: tuple[TrialRecord, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)

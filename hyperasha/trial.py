@@ -49,6 +49,8 @@ class Trial:
         The configuration to train.
     seed : int
         The seed for this run's randomness.
+    task : str, number or None
+        Under `across`, the task that this run trains on.
     id : int
         The trial's number.
     start : int or float
@@ -66,10 +68,11 @@ class Trial:
         id: int = 0,
         start: float = 0,
         checkpoint: Path | None = None,
+        task: Any = None,
         _ladder: Sequence[float] = (),
         _listener: Callable[[Report, Save | None], None] | None = None,
     ) -> None:
-        self.config, self.seed, self.id = config, seed, id
+        self.config, self.seed, self.id, self.task = config, seed, id, task
         self.start: Any = start  # Any, so that range(trial.start, ...) type-checks when resources are whole numbers
         self.curve: list[tuple[float, Value]] = []
         self._checkpoint, self._checkpoint_was_read = checkpoint, False

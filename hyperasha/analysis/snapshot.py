@@ -2,23 +2,25 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from brackets import Judgment, Status, Verdict
+from brackets.across import normalised
 from brackets.checks import whole
 from brackets.ladder import Ladder
 from brackets.lessons import Lesson
-from brackets.race import paired_gaps
 from brackets.trials import PASSING
-from hyperasha.analysis.intervals import interval
-from hyperasha.records import Estimate, FailureKind, Finalist, Phase, RungRow, TrialRecord, completed_scores
+from hyperasha.analysis.retraining import Retrained
+from hyperasha.records import Comparison, Estimate, FailureKind, Finalist, Phase, RungRow, TrialRecord
 from hyperasha.state import ranking
-from hyperasha.state.runs import Retraining, Run
+from hyperasha.state.runs import Run
 from hyperasha.state.search_state import SearchState
 from hyperasha.storage import checkpoints, migration
 from hyperasha.storage.codec import detached
@@ -34,7 +36,7 @@ class Snapshot:
     trials : list of TrialRecord
         One record per sampled configuration, in the order started.
     runs : list of TrialRecord
-        Every training run by id: the trials, and all retraining and test runs.
+        Every training run by id: the trials, all retraining and test runs, and their parts.
     sessions : list of (float, dict)
         When each call on the search began, in seconds of searching, and its limits.
     finalists : list of Finalist
@@ -43,6 +45,12 @@ class Snapshot:
         The winner's true score, from its test seeds alone.
     tied : list of Finalist
         The finalists that their retraining seeds can't tell from the winner.
+    gaps : dict
+        By finalist: how far it is behind the winner on their shared seeds.
+    comparisons : dict
+        By baseline: the winner's score less the baseline's, on the test seeds.
+    across, scales, stages
+        The `Across`, if any; by task, the scores that count as 0 and 1; and by rung, the runs that it asks for.
     used, elapsed : float
         The resource and the seconds spent.
     settings : dict
@@ -79,9 +87,48 @@ class Snapshot:
         self.finalists: list[Finalist] = []
         self.tied: list[Finalist] = []
         self.estimate: Estimate | None = None
-        if state.retraining:
-            self.finalists, self.tied = _finalists(state.retraining, self._ranked, records)
-            self.estimate = interval(completed_scores(self.finalists[0].tests))
+        self.comparisons: dict[str, Comparison] = {}
+        self.gaps: dict[int, Estimate | None] = {}
+        self.across = state.across if state.parts else None
+        self.scales = dict(zip(state.across.names, state.parts.scales, strict=True)) if state.parts else {}
+        self.stages = dict(state.parts.stages) if state.parts else {}
+        if state.retraining and self.best:
+            retrained, winner = Retrained(state, state.retraining, records), self.best.id
+            self.finalists = retrained.finalists([trial.id for trial in self._ranked[: len(state.retraining.runs)]])
+            self.gaps = {rival.id: retrained.gap(rival.id, winner) for rival in self.finalists[1:]}
+            self.tied = [
+                rival
+                for rival in self.finalists[1:]
+                if (gap := self.gaps[rival.id]) and gap.low <= 0 and rival.failed <= self.finalists[0].failed
+            ]
+            self.estimate, self.comparisons = retrained.test_estimate(winner), retrained.comparisons(winner)
+
+    @property
+    def models(self) -> list[TrialRecord]:
+        """The winner's fully trained runs, each with its `score`, `seed`, `task` and `checkpoint`.
+
+        Its test runs come first, since the estimate describes those. Within a phase, the best come first.
+        """
+        phases = [self.finalists[0].tests, self.finalists[0].runs] if self.finalists else []
+        models = []
+        for runs in (*phases, [self.best] if self.best else []):
+            trained = [part for run in runs for part in run.parts or [run] if part.status is Status.COMPLETED]
+            models += sorted(
+                (replace(run, _model_runs=()) for run in trained), key=lambda run: self.sign * (run.score or 0)
+            )
+        return models
+
+    def score_matrix(self) -> NDArray[np.float64]:
+        """The winner's test scores as an array of seeds by tasks, as rliable takes them.
+
+        They are normalised only if `Across` was given `normalize`. A seed on which a run failed is left out.
+        """
+        tests = [run for run in self.finalists[0].tests if run.status is Status.COMPLETED] if self.finalists else []
+        if not tests:
+            raise ValueError("the winner has no test scores: search with retrain=Retrain(), or call result.retrain")
+        scales = self.scales if self.across and self.across.normalize else {}
+        rows = ([(part.score or 0, scales.get(part.task)) for part in run.parts or [run]] for run in tests)
+        return np.array([[normalised(score, scale) if scale else score for score, scale in row] for row in rows])
 
     def shortlist(self, k: int = 5) -> list[TrialRecord]:
         """The best `k` trials: finalists first, then by resource reached, then by score."""
@@ -133,15 +180,11 @@ def _checkpoint_lister(state: SearchState) -> Lister | None:
 
 def record_of(state: SearchState, run: Run, now: float, lister: Lister | None = None) -> TrialRecord:
     """A copy of a run that later reports don't change."""
-    model_runs: tuple[int, ...] = ()
-    if run.id in state.shortlisted:
-        retrained = [other.id for other in state.further_runs.get(run.id, ()) if other.status is Status.COMPLETED]
-        model_runs = (run.id, *retrained) if run.status is Status.COMPLETED else (*retrained, run.id)
     return TrialRecord(
         run.id,
         detached(run.config),
         run.seed,
-        run.bracket if run.phase is Phase.SEARCH else None,
+        state.runs[run.trial].bracket if run.phase is Phase.SEARCH else None,
         run.status,
         run.resource,
         ranking.score_of(state, run),
@@ -157,22 +200,21 @@ def record_of(state: SearchState, run: Run, now: float, lister: Lister | None = 
         run.used_after,
         tuple(run.durations),
         ranking.forecast_of(state, run),
-        model_runs,
+        run.task,
+        tuple(record_of(state, part, now, lister) for part in run.parts) if run.parts else (),
+        _model_runs(state, run) if run.parts or run.id in state.shortlisted else (),
         lister,
     )
 
 
-def _finalists(
-    retraining: Retraining, ranked: list[TrialRecord], records: list[TrialRecord]
-) -> tuple[list[Finalist], list[Finalist]]:
-    """The finalists in rank order, and those of them that are tied with the first."""
-    finalists: list[Finalist] = []
-    tied, winner = [], ranked[0]
-    for trial in ranked[: len(retraining.runs)]:
-        runs = tuple(records[run.id] for run in retraining.runs[trial.id])
-        tests = tuple(records[run.id] for run in retraining.tests[trial.id] if trial is winner)
-        finalists.append(Finalist(trial, runs, tests, interval(completed_scores(runs))))
-        gap = interval(paired_gaps(retraining.losses(trial.id), retraining.losses(winner.id)))
-        if trial is not winner and gap and gap.low <= 0 and finalists[-1].failed <= finalists[0].failed:
-            tied.append(finalists[-1])
-    return finalists, tied
+def _model_runs(state: SearchState, run: Run) -> tuple[int, ...]:
+    """The runs that may hold a finalist's model, in order of preference. Several tasks have no one model."""
+    retraining, runs = state.retraining, [run]
+    if run.id in state.shortlisted:
+        retrained = [other for other in state.further_runs.get(run.id, ()) if other.status is Status.COMPLETED]
+        runs = [run, *retrained] if run.status is Status.COMPLETED else [*retrained, run]
+        if retraining and retraining.ranking and retraining.ranking[0] == run.id:
+            runs = [*sorted((t for t in retraining.tests[run.id] if t in retrained), key=lambda t: t.key or 0), *runs]
+    if run.parts is not None and len(state.across.names) == 1:
+        runs = [part for whole in runs for part in whole.parts or ()]
+    return tuple(one.id for one in runs)

@@ -118,7 +118,7 @@ class _Call:
             self._prune()  # a checkpoint beyond task.start belongs to a report that never reached the journal
         self._send(Started())
         config = pickle.loads(task.config)
-        trial = Trial(config, task.seed, task.trial, self._reached, self._resumed, task.rungs, self._report)
+        trial = Trial(config, task.seed, task.trial, self._reached, self._resumed, task.name, task.rungs, self._report)
         self._contract = Contract(trial, self._resumed, task.may_restart)
         try:
             returned = objective(trial)

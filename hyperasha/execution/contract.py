@@ -26,8 +26,8 @@ class Contract:
         if latest is not None and not reached(resource, latest):
             raise UsageError(
                 f"trial {trial.id} reported resource {resource} after {latest}, but the resource is the total "
-                "training so far and can't go down. To tune across folds or environments, train them side by side "
-                "and report the list of their values at each step."
+                "training so far and can't go down. To tune across folds or environments, pass across=Across(tasks) "
+                "and train only trial.task."
             )
         if start and not latest and resource:  # a report at 0 shows an untrained model, and is never judged
             if not reached(start, resource):

@@ -166,7 +166,7 @@ class _Driver:
         # From a checkpoint at max_resource the objective's loop would not run, and the code after it may need it to.
         start = min(job.reached, self._tuner.max_resource * REACH**2)
         config = cloudpickle.dumps(dict(job.config))
-        return Task(job.trial, config, job.seed, start, tuple(job.rungs), may_restart=not self._tuner.pauses)
+        return Task(job.trial, config, job.seed, start, tuple(job.rungs), not self._tuner.pauses, job.task)
 
     def _handle(self, trial: int, message: Message) -> Decision:
         run = self._running[trial]

@@ -7,7 +7,7 @@ A task produces `Started`, then any number of `Used`, `Report` and `Saved`, then
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from brackets import Decision
 from hyperasha.trial import Objective, Report, Value
@@ -22,6 +22,7 @@ class Task(NamedTuple):
     start: float
     rungs: tuple[float, ...]
     may_restart: bool = False  # the search never pauses, so the objective need not know how to resume
+    name: Any = None  # of its task under `across`
 
 
 class Started(NamedTuple):

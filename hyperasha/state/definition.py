@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
-from brackets import Schedule
+from brackets import Across, Schedule
 from brackets.checks import one_of, positive, whole
 from brackets.scores import Custom, Score
 from hyperasha.space import Config, Space
@@ -43,6 +43,18 @@ def definition(
         if isinstance(score, Custom)
         else {"name": type(score).__name__, **codec.encode(vars(score))},
     }
+
+
+def across_settings(across: Across | None, mode: str, schedule: Schedule) -> dict[str, Any] | None:
+    """Check `across` against the other settings, and give it as JSON data."""
+    if across is None:
+        return None
+    across.fixed_scales(mode)
+    if schedule.promotion == "sync":
+        raise ValueError("across lets no worker wait for another, so it can't go with Schedule(promotion='sync')")
+    if (codec := Codec([across.tasks])).object_count:
+        raise TypeError(f"tasks must be names or numbers that the objective looks up, got {across.tasks!r:.80}")
+    return dict(codec.encode(vars(across)))
 
 
 def code_of(objective: object, space: Space, schedule: Schedule, score: Score) -> Code:

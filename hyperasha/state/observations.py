@@ -1,6 +1,6 @@
 """What a sampler is shown of the state."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from brackets import Judgment
@@ -30,6 +30,10 @@ class Observations(Sequence[Observation]):
     def forget(self, trials: set[int], scores_too: bool) -> None:
         """Leave out these trials' failures, and perhaps their scores."""
         self._read = [seen for seen in self if seen.trial not in trials or not (scores_too or seen.score is None)]
+
+    def rescore(self, score_at: Callable[[int, float], float]) -> None:
+        """Give each observation the score that its trial now has at that rung."""
+        self._read = [seen if seen.score is None else seen._replace(score=score_at(*seen[:2])) for seen in self]
 
     def _all(self) -> list[Observation]:
         for seen in self.unread:

@@ -3,11 +3,14 @@
 import heapq
 import math
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from brackets import Judgment, Last
-from brackets.race import ranking
+from brackets.race import Losses, ranking
 from brackets.scores import Forecast
+from brackets.summaries import Row
 from brackets.trials import COMPLETED, FAILED, RUNNING, last_judgment
+from hyperasha.state.parts import notes_at
 from hyperasha.state.runs import Retraining, Run
 from hyperasha.state.search_state import SearchState
 
@@ -34,7 +37,7 @@ def forecast_of(state: SearchState, run: Run) -> float | None:
 
 def score_of(state: SearchState, run: Run) -> float | None:
     """A run's score as it stands. Where a loaded search lacks the user's function, the last value serves."""
-    if run.status is not RUNNING:
+    if run.status is not RUNNING or run.parts is not None:
         return run.score
     if not run.resource or not run.values:
         return None
@@ -61,17 +64,30 @@ def ranked(state: SearchState, runs: Iterable[Run], most: int | None = None) -> 
     return [state.runs[place[-1]] for place in (sorted(order) if most is None else heapq.nsmallest(most, order))]
 
 
-def race_order(retraining: Retraining) -> list[int]:
+def row_of(state: SearchState, run: Run) -> Row | None:
+    """A completed run's loss on each task, on its first seed."""
+    if run.status is not COMPLETED or run.key is None:
+        return None
+    return state.parts.rows(notes_at(run, state.parts.last_stage(run)))[0] if state.parts else [run.key]
+
+
+def losses(state: SearchState, runs: Iterable[Run]) -> Losses:
+    """A finalist's losses on the shared seeds, up to its first run that has not ended."""
+    return [row_of(state, run) for run in takewhile(lambda run: run.status is not RUNNING, runs)]
+
+
+def race_order(state: SearchState, retraining: Retraining) -> list[int]:
     """The finalists by their retraining runs so far, best first."""
     finalists = list(dict.fromkeys([*retraining.entrants, *retraining.runs]))
-    return [finalists[place] for place in ranking([retraining.losses(trial) for trial in finalists])]
+    order = ranking([losses(state, retraining.runs[trial]) for trial in finalists], retraining.race.statistic)
+    return [finalists[place] for place in order]
 
 
 def shortlist(state: SearchState, most: int | None = None) -> list[int]:
     """The trials as a result lists them: the finalists, then the others by their scores in the search."""
     first = []
     if state.retraining:
-        first = state.retraining.ranking or race_order(state.retraining)
+        first = state.retraining.ranking or race_order(state, state.retraining)
     elif state.earlier_winner is not None and state.ledger.limits.retrain:
         first = [state.earlier_winner]  # it stands until the next retraining has a better one
     return list(dict.fromkeys([*first, *(run.id for run in ranked(state, state.trials, most))]))[:most]
@@ -98,7 +114,11 @@ class Leader:
     def follow_lessons(self) -> None:
         """Take note that the forecasts have changed."""
         if self.run and self.run.status is not COMPLETED:
-            self.run = self._best_of(self._state.trials)
+            self.find_anew()
+
+    def find_anew(self) -> None:
+        """Take note that any score may have changed."""
+        self.run = self._best_of(self._state.trials)
 
     def _best_of(self, runs: Iterable[Run]) -> Run | None:
         return next(iter(ranked(self._state, runs, 1)), None)
@@ -106,7 +126,7 @@ class Leader:
 
 def is_penalty(state: SearchState, trial: Run) -> bool:
     """Whether a trial returned a penalty in place of training: a huge number, or one that was charged as a penalty."""
-    if trial.status is not COMPLETED or len(trial.values) > 1 or len(trial.judgments) > 1:
+    if trial.status is not COMPLETED or trial.parts or len(trial.values) > 1 or len(trial.judgments) > 1:
         return False
     first_rung = min(ladder.rungs[0] for ladder in state.ladders)
     return (trial.key or 0) >= HUGE or first_rung <= trial.resource < state.definition.max_resource

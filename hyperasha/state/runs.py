@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from brackets import Judgment, Status, Verdict
-from brackets.race import Losses, Race
+from brackets.race import Race
 from brackets.scores import Curve, mean
 from brackets.trials import COMPLETED, RUNNING
 from hyperasha.records import Failure, Limits, Phase
@@ -30,9 +30,11 @@ class Run(Struct, eq=False, gc=False):
     trial: int
     config: Config
     seed: int
-    task: str | None
     phase: Phase
     used_before: float
+    task: Any = None
+    whole: int | None = None  # if it is a part: see `parts`
+    parts: "list[Run] | None" = None  # if it is a whole
     bracket: int = 0
     round: int = 0
     used_after: float = 0
@@ -53,6 +55,11 @@ class Run(Struct, eq=False, gc=False):
     judgments: dict[float, Judgment] = {}
     score: float | None = None  # both as of its latest decision
     key: float | None = None
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether it stands for its configuration in the search."""
+        return self.id == self.trial
 
     def hold_reports_in(self, kind: type[list[float] | tuple[float, ...]]) -> None:
         self.resources, self.values, self.durations = kind(self.resources), kind(self.values), kind(self.durations)
@@ -95,6 +102,11 @@ class Run(Struct, eq=False, gc=False):
         """The time of its jobs that have ended."""
         return sum(end - start for start, end in zip(self.times[::2], self.times[1::2], strict=False))
 
+    @property
+    def used(self) -> float:
+        """Its resource, or that of all its parts."""
+        return self.resource if self.parts is None else sum(part.resource for part in self.parts)
+
     def seconds_for(self, resource: float) -> float | None:
         """How long a job would take to train it for this much resource, judging by its latest job.
 
@@ -119,14 +131,25 @@ class Retraining:
     repeated: set[float] = field(default_factory=set)  # the values that came again, and that no other trial has
     runs: dict[int, list[Run]] = field(default_factory=dict)  # by finalist, in the order of their seeds
     tests: dict[int, list[Run]] = field(default_factory=dict)  # the same, for each finalist that has led the race
+    baseline_runs: dict[str, list[Run]] = field(default_factory=dict)  # by name, on the winner's test seeds
     # The latest request:
     entrants: list[int] = field(default_factory=list)  # the finalists that it races
     race: Race = Race(1, 0, fixed=False)  # noqa: RUF009 (it is frozen)
     test_seeds: int = 0
+    listed_seeds: tuple[int, ...] = ()
+    baselines: dict[str, dict[str, Any]] = field(default_factory=dict)  # encoded
     limits: Limits = Limits()  # noqa: RUF009 (it is frozen)
     objective: dict[str, str] = field(default_factory=dict)
     inputs: dict[str, str] = field(default_factory=dict)
     ranking: list[int] | None = None  # None while the race is on
+
+    def set_tests(self, seeds: tuple[int, ...], baselines: dict[str, dict[str, Any]]) -> None:
+        """Take a request's test seeds and baselines. Runs on other seeds, or of a changed baseline, count no more."""
+        kept = {name: runs for name, runs in self.baseline_runs.items() if self.baselines[name] == baselines.get(name)}
+        self.baseline_runs = {name: kept.get(name, []) for name in baselines}
+        self.listed_seeds, self.baselines = seeds, baselines
+        for runs in (*self.tests.values(), *self.baseline_runs.values()) if seeds else ():
+            runs[:] = [run for run in runs if run.seed in seeds]
 
     def note_end(self, run: Run, trial: Run, trials: Sequence[Run]) -> None:
         """Take note of whether a run that has ended repeated its trial's curve."""
@@ -140,18 +163,21 @@ class Retraining:
         """Whether its race is unfinished, and has shown that another seed changes nothing."""
         return self.ranking is None and not self.seeds_matter and len(self.repeated) > 1
 
-    def losses(self, trial: int) -> Losses:
-        """A finalist's keys on the shared seeds, up to its first run that has not ended."""
-        runs = self.runs[trial]
-        ended = next((i for i, run in enumerate(runs) if run.status is RUNNING), len(runs))
-        return [run.key for run in runs[:ended]]
+    def tests_owed(self, trial: int) -> int:
+        """The test runs that have yet to start if this finalist wins, those of the baselines included."""
+        lists = (self.tests.get(trial, ()), *self.baseline_runs.values())
+        return sum(max(0, self.test_seeds - len(runs)) for runs in lists)
 
     @property
     def is_finished(self) -> bool:
-        """Whether the race is over, and the winner has had all its test seeds."""
-        tests = self.tests[self.ranking[0]] if self.ranking else None
-        return tests is not None and sum(run.status is not RUNNING for run in tests) >= self.test_seeds
+        """Whether the race is over, and the winner and the baselines have had all their test seeds."""
+        lists = [self.tests[self.ranking[0]], *self.baseline_runs.values()] if self.ranking else []
+        return bool(lists) and all(sum(run.status is not RUNNING for run in runs) >= self.test_seeds for runs in lists)
 
     def all_runs(self) -> list[Run]:
-        """Its retraining and test runs."""
+        """The finalists' retraining and test runs."""
         return [run for runs in (*self.runs.values(), *self.tests.values()) for run in runs]
+
+    def all_lists(self) -> list[list[Run]]:
+        """The lists that hold its runs, those of the baselines too."""
+        return [*self.runs.values(), *self.tests.values(), *self.baseline_runs.values()]

@@ -1,5 +1,6 @@
 """Everything that has happened in a search. It changes only by `apply`, live and on load alike."""
 
+import dataclasses
 import sys
 from array import array
 from collections.abc import Callable, Iterable, Sequence
@@ -10,14 +11,16 @@ from typing import Any, ClassVar
 from msgspec.structs import asdict, replace
 
 from brackets import Judgment, Status
+from brackets.across import Across
 from brackets.checks import number, positive
 from brackets.ladder import Ladder
 from brackets.lessons import Lesson
 from brackets.scores import BUILT_IN, Score, mean
-from brackets.trials import FAILED, RUNNING, TRANSITIONS
+from brackets.trials import FAILED, PAUSED, RUNNING, STOPPED, TRANSITIONS
 from hyperasha.records import Limits, Observation, Phase
 from hyperasha.state.ledger import Ledger
 from hyperasha.state.observations import Observations
+from hyperasha.state.parts import Parts
 from hyperasha.state.runs import Retraining, Run
 from hyperasha.storage import events
 from hyperasha.storage.codec import Codec
@@ -37,6 +40,9 @@ class SearchState:
         self.format = events.FORMAT  # of the run folder
         self.defined = False
         self.sign = 1  # -1 when maximising
+        self.across = Across()
+        self.parts: Parts | None = None  # only under `across`
+        self.open_wholes: dict[int, Run] = {}  # the running ones, but for those in `interrupted`
         self.code: events.Code = {}
         self.search_inputs: dict[str, str] = {}  # digests, by path
         self.inputs = self.search_inputs  # those of this call's objective, which `Result.retrain` may have replaced
@@ -79,6 +85,12 @@ class SearchState:
             raise ValueError("the search is defined already")
         positive("max_resource", event.max_resource)
         self._define(event)
+        if event.across:
+            self.across = Across(**self.codec.decode(event.across))
+            scales = self.across.fixed_scales(event.mode)
+            self.parts = Parts(
+                self.across, self.sign, event.max_resource, scales or [None] * len(self.across.names), not scales
+            )
 
     def _redefined(self, event: events.Redefined) -> None:
         self._define(replace(self.definition, **asdict(event)))
@@ -116,6 +128,20 @@ class SearchState:
         self.lessons, self.volume, self.lesson_history = {}, 0, []
         for trial in self.trials:  # there may be fewer brackets now than when these began
             trial.bracket = min(trial.bracket, len(event.ladders) - 1)
+        if self.parts:
+            self.parts.stages = {stage.level: stage for stage in event.stages}
+            self.parts.resources = sorted({stage.resource for stage in event.stages})
+
+    def _rescaled(self, event: events.Rescaled) -> None:
+        parts = self.parts
+        if parts is None or len(event.scales) != len(parts.scales):
+            raise ValueError("there must be one scale for each task")
+        parts.scales, parts.scores_in_scales = event.scales, parts.scores_noted
+        for run in self.runs:
+            if run.parts is not None and run.resources:
+                parts.rescore(run)
+        self.judgments = [replace(self.runs[j.trial].judgments[j.rung], verdict=j.verdict) for j in self.judgments]
+        self.observations.rescore(lambda trial, rung: self.runs[trial].judgments[rung].score)
 
     def _learned(self, event: events.Learned) -> None:
         rungs = {(ladder.group, level) for ladder in self.ladders for level in ladder.rungs}
@@ -135,7 +161,7 @@ class SearchState:
     def _trial_started(self, event: events.TrialStarted) -> Sequence[Run]:
         if event.bracket >= len(self.ladders):
             raise ValueError(f"there is no bracket {event.bracket}")
-        run = Run(event.run, event.run, event.config, event.seed, event.task, Phase.SEARCH, self.ledger.used)
+        run = Run(event.run, event.run, event.config, event.seed, Phase.SEARCH, self.ledger.used)
         run.bracket, run.round = event.bracket, event.round
         self._add(run, event.time)
         self.trials.append(run)
@@ -144,29 +170,51 @@ class SearchState:
 
     def _run_started(self, event: events.RunStarted) -> Sequence[Run]:
         retraining, config = self._retraining(), self.runs[event.trial].config
-        siblings = {Phase.RETRAIN: retraining.runs, Phase.TEST: retraining.tests}[event.phase][event.trial]
-        run = Run(event.run, event.trial, config, event.seed, event.task, event.phase, self.ledger.used)
+        if event.baseline is None:
+            siblings = {Phase.RETRAIN: retraining.runs, Phase.TEST: retraining.tests}[event.phase][event.trial]
+        else:
+            config, siblings = (
+                self.codec.decode(retraining.baselines[event.baseline]),
+                retraining.baseline_runs[event.baseline],
+            )
+        run = Run(event.run, event.trial, config, event.seed, event.phase, self.ledger.used)
         self._add(run, event.time)
         siblings.append(run)
-        self.further_runs.setdefault(run.trial, []).append(run)
+        if event.baseline is None:
+            self.further_runs.setdefault(run.trial, []).append(run)
         return (run,)
+
+    def _part_started(self, event: events.PartStarted) -> Sequence[Run]:
+        whole, tasks = self.open_wholes[event.whole], self.across.names
+        assert whole.parts is not None
+        task = tasks[len(whole.parts) % len(tasks)]
+        part = Run(event.run, whole.trial, whole.config, event.seed, whole.phase, self.ledger.used, task, whole.id)
+        self._add(part, event.time)
+        whole.parts.append(part)
+        return (part,)
 
     def _add(self, run: Run, time: float) -> None:
         if run.id != len(self.runs):
             raise ValueError(f"run {len(self.runs)} must come next")
         self.runs.append(run)
         run.used_after = run.used_before
-        self.ledger.take_worker(run, time)
+        if self.parts and run.whole is None:
+            run.parts, self.open_wholes[run.id] = [], run
+        else:
+            self.ledger.take_worker(run, time)
 
     def _resumed(self, event: events.Resumed) -> Sequence[Run]:
         run, ledger = self.runs[event.run], self.ledger
         self._judge(run, event.judgments)
         self._set_status(run, RUNNING)
         self.interrupted.pop(run.id, None)
-        ledger.take_worker(run, event.time)
-        repeated = run.resource - number("start", event.start)
-        ledger.used += repeated
-        ledger.settled[run.phase] += repeated
+        if run.parts is None:
+            ledger.take_worker(run, event.time)
+            repeated = run.resource - number("start", event.start)
+            ledger.used += repeated
+            ledger.settled[run.phase] += repeated
+        else:
+            self.open_wholes[run.id] = run
         return (run,)
 
     def _delayed(self, event: events.Delayed) -> None:
@@ -207,41 +255,67 @@ class SearchState:
         ledger.used += step
         if step > ledger.longest_step:
             ledger.longest_step = step
-        return (self._settle(event.outcome),) if event.outcome else None
+        return self._settle(event.outcome) if event.outcome else None
 
     def _decided(self, event: events.Decided) -> Sequence[Run]:
         self.ledger.time = event.time
-        return [self._settle(outcome) for outcome in event.outcomes]
+        return [run for outcome in event.outcomes for run in self._settle(outcome)]
 
-    def _settle(self, outcome: events.Outcome) -> Run:
+    def _settle(self, outcome: events.Outcome) -> list[Run]:
         run, status = self.runs[outcome.run], outcome.status
         if (status is FAILED) != bool(outcome.failure) or (outcome.score is None) != (outcome.key is None):
             raise ValueError("a failed run has a failure, and a score has a key")
         if outcome.trained_to > run.resource:
-            self.ledger.used += number("trained_to", outcome.trained_to) - run.resource
-            run.resource = outcome.trained_to
+            self._advance(run, number("trained_to", outcome.trained_to), outcome.score)
         self._judge(run, outcome.judgments)
         self._set_status(run, status)
         run.score, run.key, run.failure = outcome.score, outcome.key, outcome.failure
         if status is not RUNNING:
             self.ledger.leave_worker(run)
-            if status is FAILED:  # it keeps its `start`, in case the failure is excused
-                if run.phase is Phase.SEARCH:
-                    self.observations.unread.append(Observation(run.id, run.resource, None))
-            else:
+            if status is not FAILED:  # one that is keeps its `start`, in case the failure is excused
                 run.start = outcome.start
-            if run.phase is Phase.RETRAIN and self.retraining:
+            elif run.is_trial:
+                self.observations.unread.append(Observation(run.id, run.resource, None))
+            if run.phase is Phase.RETRAIN and run.whole is None and self.retraining:
                 self.retraining.note_end(run, self.runs[run.trial], self.trials)
-        return run
+        return [run, *self._settle_relatives(run, outcome)] if self.parts else [run]
+
+    def _advance(self, run: Run, resource: float, score: float | None) -> None:
+        """Move a run on without a report. A whole's stages make its curve, and its parts have paid for them."""
+        if run.parts is None:
+            self.ledger.used += resource - run.resource
+        else:
+            assert self.parts
+            seconds = sum(sum(part.durations) for part in run.parts) / self.parts.last_stage(run).runs
+            run.resources, run.values = (*run.resources, resource), (*run.values, number("score", score))
+            run.durations, run.used_after = (*run.durations, seconds - sum(run.durations)), self.ledger.used
+        run.resource = resource
+
+    def _settle_relatives(self, run: Run, outcome: events.Outcome) -> list[Run]:
+        """A part that fails takes its whole with it, and a whole that is stopped takes its paused parts."""
+        if run.status is not RUNNING:
+            self.interrupted.pop(run.id, None)
+            self.open_wholes.pop(run.id, None)
+        following = [outcome.whole] if outcome.whole else []
+        if run.failure and run.whole is not None and self.runs[run.whole].status in (RUNNING, PAUSED):
+            where = "" if run.task is None else f" (on task {run.task!r})"
+            failure = dataclasses.replace(run.failure, message=run.failure.message + where)
+            following = [events.Outcome(run.whole, FAILED, failure=failure)]
+        elif run.status is STOPPED and run.parts:
+            following = [events.Outcome(p.id, STOPPED, p.score, p.key) for p in run.parts if p.status is PAUSED]
+        return [relative for outcome in following for relative in self._settle(outcome)]
 
     def _judge(self, run: Run, judgments: Iterable[Judgment]) -> None:
         for judgment in judgments:
-            if judgment.trial != run.id or run.phase is not Phase.SEARCH:
+            if judgment.trial != run.id or (run.id != run.trial and run.whole is None):
                 raise ValueError(f"run {run.id} can't have a judgment of trial {judgment.trial}")
-            if judgment.rung not in run.judgments:
-                self.observations.unread.append(judgment)
+            if run.whole is None:
+                if judgment.rung not in run.judgments:
+                    self.observations.unread.append(judgment)
+                self.judgments.append(judgment)
+            elif self.parts:
+                self.parts.scores_noted += 1
             run.judgments[judgment.rung] = judgment
-            self.judgments.append(judgment)
 
     def _set_status(self, run: Run, status: Status) -> None:
         """The one place where a status changes."""
@@ -250,11 +324,9 @@ class SearchState:
             raise ValueError(f"run {run.id} is {before}, and can't become {status}")
         if status is before:
             return
-        if before is RUNNING:
-            self.ledger.settled[run.phase] += run.resource
-        elif status is RUNNING:
-            self.ledger.settled[run.phase] -= run.resource
-        if run.phase is Phase.SEARCH:
+        if run.parts is None and RUNNING in (before, status):
+            self.ledger.settled[run.phase] += run.resource if before is RUNNING else -run.resource
+        if run.id == run.trial:
             self.statuses[before] -= 1
             self.statuses[status] += 1
         run.status, run.failure = status, None
@@ -268,19 +340,13 @@ class SearchState:
         self.misuse = replace(event, run=self.runs[event.run].id)
 
     def _retried(self, event: events.Retried) -> Sequence[Run]:
-        ids, ledger = set(event.runs), self.ledger
+        ids = set(event.runs)
         self.excused -= ids
         for run in map(self.runs.__getitem__, event.runs):
             if run.phase is not Phase.SEARCH and run.failure:
                 self._drop_from_retraining(run)
-                continue
-            self._set_status(run, RUNNING)
-            self.interrupted[run.id], run.retried = run, True
-            reported = 0 if event.afresh or not run.resources else run.resources[-1]
-            ledger.used -= run.resource - reported
-            run.resource = reported
-            if event.afresh:
-                run.clear_reports()
+            else:
+                self._run_again(run, event.afresh)
         self.observations.forget(ids, scores_too=event.afresh)
         if event.afresh:
             kept_before = [0, *accumulate(judgment.trial not in ids for judgment in self.judgments)]
@@ -289,18 +355,43 @@ class SearchState:
             self.judgments = [judgment for judgment in self.judgments if judgment.trial not in ids]
         return self.runs_among(event.runs)
 
+    def _run_again(self, run: Run, afresh: bool) -> None:
+        self._set_status(run, RUNNING)
+        self.interrupted[run.id], run.retried = run, True
+        self.open_wholes.pop(run.id, None)
+        if run.parts is None:
+            reported = 0 if afresh or not run.resources else run.resources[-1]
+            self.ledger.used -= run.resource - reported
+            run.resource = reported
+        elif afresh:
+            self._refund(run.parts)
+            run.parts = []
+        for part in run.parts or ():
+            if part.failure:
+                self._run_again(part, afresh=False)
+        if afresh:
+            run.clear_reports()
+
+    def _refund(self, runs: Iterable[Run]) -> None:
+        for run in runs:
+            if run.status in (RUNNING, PAUSED):
+                self._set_status(run, STOPPED)
+                self.interrupted.pop(run.id, None)
+                self.ledger.leave_worker(run)
+            self.ledger.used -= run.resource
+            self.ledger.settled[run.phase] -= run.resource
+
     def _drop_from_retraining(self, run: Run) -> None:
         retraining = self._retraining()
-        (retraining.tests if run.phase is Phase.TEST else retraining.runs)[run.trial].remove(run)
-        self.ledger.used -= run.resource
-        self.ledger.settled[run.phase] -= run.resource
+        next((runs for runs in retraining.all_lists() if run in runs), []).remove(run)
+        self._refund([run] if run.parts is None else run.parts)
         if run.phase is Phase.RETRAIN:
             retraining.ranking = None
 
     # Retraining
 
     def _shortlisted(self, event: events.Shortlisted) -> None:
-        if any(self.runs[trial].phase is not Phase.SEARCH for trial in event.trials):
+        if any(not self.runs[trial].is_trial for trial in event.trials):
             raise ValueError("finalists must be trials of the search")
         retraining = self.retraining or self.earlier_retraining
         if event.fresh or retraining is None:
@@ -310,6 +401,7 @@ class SearchState:
         for trial in event.trials:
             retraining.runs.setdefault(trial, [])
             retraining.tests.setdefault(trial, [])
+        retraining.set_tests(event.listed_seeds, event.baselines)
         retraining.entrants, retraining.race, retraining.test_seeds = event.trials, event.race, event.test_seeds
         retraining.limits, retraining.objective, retraining.ranking = self.ledger.limits, event.objective, None
         self.retraining, self.earlier_retraining = retraining, None
@@ -342,6 +434,8 @@ class SearchState:
         events.Read: _read,
         events.LaddersSet: _ladders_set,
         events.Learned: _learned,
+        events.Rescaled: _rescaled,
+        events.PartStarted: _part_started,
         events.TrialStarted: _trial_started,
         events.RunStarted: _run_started,
         events.Resumed: _resumed,

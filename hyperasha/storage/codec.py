@@ -28,12 +28,15 @@ class Codec:
     def __init__(self, values: Iterable[Any] = ()) -> None:
         self._objects: list[Any] = []
         self._indices: dict[int, int] = {}
-        self._collecting = True
-        for value in values:
-            self.encode(value)
-        self._collecting = False
+        self.add(list(values))
         #: How many of its first objects it gives back whatever their names, since the caller compares their content.
         self.renamable = 0
+
+    def add(self, value: Any) -> None:
+        """Hold the objects in a further value too."""
+        self._collecting = True
+        self.encode(value)
+        self._collecting = False
 
     @property
     def object_count(self) -> int:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from brackets import Judgment, Status
+from brackets.across import Scale, Stage
 from brackets.ladder import Ladder, Resource
 from brackets.lessons import Lesson
 from brackets.race import Race
@@ -35,7 +36,8 @@ class Outcome(Struct, omit_defaults=True):
     judgments: tuple[Judgment, ...] = ()
     start: Resource = 0  # if paused: where it saved itself, or 0 if it can't
     failure: Failure | None = None
-    trained_to: Resource = 0  # if it failed at a report without a usable value: that report's resource
+    trained_to: Resource = 0  # of a whole, or of a report without a usable value
+    whole: "Outcome | None" = None  # where it leaves the whole of which this run is a part
 
 
 class Defined(_Event, tag="search"):
@@ -49,6 +51,7 @@ class Defined(_Event, tag="search"):
     constraint: bool
     schedule: dict[str, Any]
     score: dict[str, Any]
+    across: dict[str, Any] | None = None
 
 
 class Redefined(_Event, tag="redefine"):
@@ -83,6 +86,13 @@ class LaddersSet(_Event, tag="brackets"):
     first_report: Resource = 0
     resumable: bool = False
     settled: bool = False
+    stages: list[Stage] = []  # under `across`: what each rung asks for
+
+
+class Rescaled(_Event, tag="scales"):
+    """Each task's scale from now on. All scores of wholes are worked out again."""
+
+    scales: list[Scale | None]
 
 
 class Learned(_Event, tag="lessons"):
@@ -101,7 +111,6 @@ class TrialStarted(_Event, tag="trial"):
     time: float
     config: dict[str, Any]
     round: Index = 0
-    task: str | None = None
 
 
 class RunStarted(_Event, tag="run"):
@@ -112,7 +121,16 @@ class RunStarted(_Event, tag="run"):
     phase: Phase
     seed: Index
     time: float
-    task: str | None = None
+    baseline: str | None = None  # the name of the configuration that it trains in place of the trial's
+
+
+class PartStarted(_Event, tag="part"):
+    """The next part of a whole began. Parts take the tasks in turn."""
+
+    run: Index
+    whole: Index
+    seed: Index
+    time: float
 
 
 class Reported(_Event, tag="report"):
@@ -189,6 +207,8 @@ class Shortlisted(_Event, tag="finalists"):
     test_seeds: Index
     fresh: bool
     objective: dict[str, str] = {}
+    listed_seeds: tuple[Index, ...] = ()  # the test seeds, if the user chose them
+    baselines: dict[str, dict[str, Any]] = {}  # in the form that `Codec` gives
 
 
 class Ranked(_Event, tag="ranking"):
@@ -208,8 +228,10 @@ Event = (
     | Read
     | LaddersSet
     | Learned
+    | Rescaled
     | TrialStarted
     | RunStarted
+    | PartStarted
     | Reported
     | Decided
     | Resumed

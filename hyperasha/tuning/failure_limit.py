@@ -163,7 +163,11 @@ class FailureLimit:
         first = next(run for run in failed if _failure(run).kind is kinds[0][0])
         counts = ", ".join(f"{count} {kind}" for kind, count in kinds)
         how_many = f"{len(failed)} {noun} in a row" if len(failed) > 1 else "The only trial"
-        when = " on resuming from their checkpoints" if set(failed) <= set(self._log.failed_resumes()) else ""
+        when = (
+            " on resuming from their checkpoints"
+            if set(failed) <= set(self._log.failed_resumes()) and not state.parts
+            else ""
+        )
         advice = "Mend the cause and repeat the call, and they run again"
         if has_scores(state) and not awaits_mend(state):
             advice += "; if that changes the objective but not its scores, pass allow_changes=True"

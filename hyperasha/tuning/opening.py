@@ -16,12 +16,14 @@ from hyperasha.state import ranking
 from hyperasha.state.definition import OBJECTIVE, code_changes, refusals
 from hyperasha.state.search_state import SearchState
 from hyperasha.storage import events
+from hyperasha.storage.codec import Codec
 from hyperasha.storage.fingerprints import changed
 from hyperasha.storage.fingerprints.inputs import changed_inputs
 from hyperasha.tuning.recorder import Recorder
 from hyperasha.tuning.reserve import check_affordable
-from hyperasha.tuning.retraining import entrants, runs_to_add
+from hyperasha.tuning.retraining import entrants, runs_to_add, shortlisted
 from hyperasha.tuning.retries import awaits_mend, has_scores, retry_retraining, retry_trials
+from hyperasha.tuning.search import ladders_set
 
 SHORTLIST = 5  # the trials that `Result.shortlist` gives by default
 
@@ -59,7 +61,7 @@ def begin_search(
     if not state.ladders or (
         state.ladders_settled and not any(trial.values for trial in ranking.trained(state, state.trials))
     ):
-        recorder.record(events.LaddersSet(schedule.ladders(state.definition.max_resource)))
+        recorder.record(ladders_set(state, schedule))
     if state.trials and not state.retraining and limits.retrain not in (None, state.ledger.limits.retrain):
         recorder.record(events.Reopened())  # so that the race is sized by what is left of the budget
     recorder.record(events.Opened(limits, _now(), state.ledger.time, code, _leaders(state)))
@@ -72,6 +74,7 @@ def begin_retraining(recorder: Recorder, retrain: Retrain, objective: dict[str, 
     """Ask for a retraining outside the limits. It adds to an earlier one, unless another objective made that."""
     state = recorder.state
     recorder.begin_writing()
+    retrain = with_encoded_baselines(retrain, state.codec, state.definition.space)
     retry_retraining(recorder)
     recorder.record(
         events.Opened(state.ledger.limits, _now(), state.ledger.time, leaders=_leaders(state), only_retrains=True)
@@ -82,11 +85,24 @@ def begin_retraining(recorder: Recorder, retrain: Retrain, objective: dict[str, 
         not allow_changes and (inputs or (earlier.objective and changed(earlier.objective, objective)))
     )
     trials = entrants(state, race.top, ranking.shortlist(state, race.top))
-    if earlier and not fresh and earlier.race == race:
+    if earlier and not fresh and replace(earlier.race, statistic=race.statistic) == race:
         trials = earlier.entrants  # the same request again, whatever has become of their order
-    recorder.record(events.Shortlisted(trials, race, retrain.test_seeds, fresh, objective))
+    recorder.record(shortlisted(state, trials, race, retrain, fresh, objective))
     if inputs and not fresh:
         recorder.record(events.Read(inputs))
+
+
+def with_encoded_baselines(retrain: Retrain, codec: Codec, space: dict[str, Any]) -> Retrain:
+    """The baselines as the journal holds them, each with the constants of the encoded `space` that it lacks."""
+    if not retrain.baselines:
+        return retrain
+    codec.add(retrain.baselines)
+    constants = {
+        name: param["options"][0]
+        for name, param in space.items()
+        if len(param.get("options", ())) == 1 and "when" not in param
+    }
+    return replace(retrain, baselines={name: constants | codec.encode(own) for name, own in retrain.baselines.items()})
 
 
 def successor(state: SearchState) -> SearchState:
@@ -118,13 +134,13 @@ def _check_retraining_affordable(state: SearchState, limits: Limits) -> None:
     max_resource = state.definition.max_resource
     if retraining is None:
         if retrain != ledger.limits.retrain:
-            check_affordable(limits, max_resource, ledger.used)
+            check_affordable(limits, max_resource, state.across, ledger.used)
     elif limits.raised(retraining.search_limits) - {"timeout"} and limits.raised(ledger.limits) - {"timeout"}:
-        check_affordable(limits, max_resource, ledger.used)
+        check_affordable(limits, max_resource, state.across, ledger.used)
     elif retrain and limits.budget and retrain != retraining.limits.retrain:
-        race = retrain.race((limits.budget - ledger.used_at_reopening) / max_resource)
-        runs = runs_to_add(retraining, race, retrain.test_seeds, ranking.shortlist(state, race.top))
-        check_affordable(limits, max_resource, ledger.used, runs)
+        race = retrain.race((limits.budget - ledger.used_at_reopening) / max_resource / len(state.across.names))
+        runs = runs_to_add(retraining, race, retrain, ranking.shortlist(state, race.top))
+        check_affordable(limits, max_resource, state.across, ledger.used, runs)
 
 
 def _leaders(state: SearchState) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from hyperasha.state.search_state import SearchState
 def progress_of(state: SearchState, leader: Leader, standings: Standings | None) -> Progress:
     """The search as it stands. A call that only retrains has no `standings`."""
     ledger, retraining = state.ledger, state.retraining
-    searching = [run for run in ledger.on_worker.values() if run.phase is Phase.SEARCH]
+    searching = [run for run in (ledger.on_worker | state.open_wholes).values() if run.is_trial]
     if retraining and retraining.ranking:
         leaders = [state.runs[retraining.ranking[0]]]
     else:
@@ -20,6 +20,7 @@ def progress_of(state: SearchState, leader: Leader, standings: Standings | None)
         assert standings
         running = [run for run in searching if run.bracket == bracket]
         used = standings.loads[bracket] - sum(standings.expected_use[run.id] - run.resource for run in running)
+        used *= state.across.runs
         brackets.append(BracketProgress(ladder.rungs[0], standings.trial_counts[bracket], len(running), used))
     return Progress(
         ledger.used,

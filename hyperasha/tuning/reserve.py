@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
-from brackets import Retrain, Status
+from brackets import Across, Retrain, Status
 from brackets.ladder import REACH, reached
 from brackets.race import Race
 from hyperasha.records import Limits, Phase
@@ -26,6 +26,7 @@ class Reserve:
     def __init__(self, state: SearchState, leader: Leader) -> None:
         self._state, self._ledger, self._leader = state, state.ledger, leader
         self._max_resource = state.definition.max_resource
+        self._tasks = len(state.across.names)  # a retraining on one seed has a run for each
 
     # Resource
 
@@ -45,17 +46,17 @@ class Reserve:
         whole = limits.budget - ledger.settled[Phase.RETRAIN] - ledger.settled[Phase.TEST]
         if limits.retrain is None:
             return whole
-        price, runs = self.price, self._next_race(limits.retrain).runs + limits.retrain.test_seeds
+        price, runs = self.price, self._next_race(limits.retrain).runs + limits.retrain.test_runs
         # Where reports land past their rungs, the search overdraws its share.
         overdrawn = 0 if reached(self._max_resource, price) else ledger.one_report_per_worker(except_for=0)
-        return max(whole - runs * price - overdrawn, min(whole, price))
+        return max(whole - runs * self._tasks * price - overdrawn, min(whole, price * self._state.across.runs))
 
     def final_race(self, retrain: Retrain) -> Race:
         """The race to run now that the search is over. It gains whatever the search left unused."""
         race, budget = self._race(retrain, self._ledger.used_at_reopening), self._ledger.limits.budget
         if race.fixed or budget is None:
             return race
-        unused = int((budget - self._ledger.used) / self.price / REACH) - retrain.test_seeds
+        unused = int((budget - self._ledger.used) / self.price / self._tasks / REACH) - retrain.test_runs
         return replace(race, runs=max(race.runs, min(unused, 2 * race.runs)))
 
     def race_is_needless(self) -> bool:
@@ -69,15 +70,16 @@ class Reserve:
         assert state.retraining
         tests = 0
         if phase is Phase.RETRAIN:  # the race's leader may have had its test seeds in an earlier call
-            tests = max(0, state.retraining.test_seeds - len(state.retraining.tests[state.retraining.entrants[0]]))
+            tests = state.retraining.tests_owed(state.retraining.entrants[0])
         if tests and limits.timeout:
             seconds = self._training_seconds(state.runs[trial] for trial in state.retraining.entrants)
-            if now + (1 + math.ceil(tests / ledger.workers)) * seconds * SLOWDOWN > limits.timeout:
+            if now + (self._turns(1) + self._turns(tests)) * seconds * SLOWDOWN > limits.timeout:
                 return False
         if limits.budget is None:
             return True
         running = ledger.on_worker.values()
-        needed = self._max_resource + sum(self._max_resource - run.resource for run in running) + tests * self.price
+        needed = self._tasks * (self._max_resource + tests * self.price)
+        needed += sum(self._max_resource - run.resource for run in running)
         return reached(limits.budget + ledger.one_report_per_worker(except_for=len(running) + 1), ledger.used + needed)
 
     def _next_race(self, retrain: Retrain) -> Race:
@@ -95,9 +97,18 @@ class Reserve:
         trainings = ((limits.budget or math.inf) - spent) / self.price
         if limits.timeout and (seconds := self._training_seconds([self._leader.run])):
             trainings = min(trainings, limits.timeout * self._ledger.workers / seconds)
-        return retrain.race(trainings)
+        return retrain.race(trainings / self._tasks)
 
     # Time
+
+    def _turns(self, seeds: float) -> int:
+        """How many trainings in a row it takes to retrain on this many seeds."""
+        return math.ceil(seeds * self._tasks / self._ledger.workers)
+
+    @property
+    def _turns_of_trial(self) -> int:
+        """The same for one trial of the search. Its further runs wait for its first."""
+        return 1 + math.ceil((self._state.across.runs - 1) / self._ledger.workers)
 
     def is_closing(self, now: float, waiting: Iterable[Run], backlog: float) -> bool:
         """Whether the time left is needed to finish the leaders and retrain them.
@@ -109,13 +120,13 @@ class Reserve:
         if now < self._searches_until():
             return False
         needed = LAST_TRIAL * self._training_seconds([self._leader.run, *waiting, *ledger.on_worker.values()])
-        return now + needed > self._end_of_search()
+        return now + needed * self._turns_of_trial > self._end_of_search()
 
     def fits_spare_time(self, now: float, trial: int | None) -> bool:
         """Whether a trial that is no leader, or with None a new one, can finish before the retraining must begin."""
         run = None if trial is None else self._state.runs[trial]
         seconds = self._seconds_for(run, self._max_resource - run.resource) if run else self._training_seconds([])
-        return now + SLOWDOWN * seconds <= self._end_of_search()
+        return now + SLOWDOWN * seconds * self._turns_of_trial <= self._end_of_search()
 
     def time_left(self, now: float) -> TimeLeft | None:
         """What a sampler needs to weigh costs. A timeout that is only a safety net must not make proposals vary."""
@@ -138,13 +149,13 @@ class Reserve:
 
     def _end_of_search(self) -> float:
         """When the retraining must begin."""
-        ledger, timeout, retrain = self._ledger, self._ledger.limits.timeout or math.inf, self._ledger.limits.retrain
+        timeout, retrain = self._ledger.limits.timeout or math.inf, self._ledger.limits.retrain
         if not retrain:
             return timeout
         race = self._next_race(retrain)
         heats = 1 if race.fixed else math.ceil(math.log2(race.top))
-        racing = heats * math.ceil(race.runs / (heats or 1) / ledger.workers)
-        testing = math.ceil(retrain.test_seeds / ledger.workers)
+        racing = heats * self._turns(race.runs / (heats or 1))
+        testing = self._turns(retrain.test_runs)
         earlier = self._state.retraining or self._state.earlier_retraining
         retrained = earlier.all_runs() if earlier else []
         return timeout - (racing + testing) * self._training_seconds([self._leader.run, *retrained])
@@ -154,8 +165,10 @@ class Reserve:
         ledger, retraining = self._ledger, self._state.retraining
         timeout, retrain = ledger.limits.timeout or math.inf, ledger.limits.retrain
         if retraining:  # it must not give way to one that is cut shorter, or that has no time for its test seeds
-            tests = math.ceil(retraining.test_seeds / ledger.workers)
-            needed = (LAST_TRIAL + tests) * self._training_seconds([self._leader.run, *retraining.all_runs()])
+            tests = self._turns(retraining.test_seeds * (1 + len(retraining.baselines)))
+            needed = (LAST_TRIAL * self._turns_of_trial + tests) * self._training_seconds(
+                [self._leader.run, *retraining.all_runs()]
+            )
             return timeout - needed if retraining.race.runs and not any(retraining.runs.values()) else 0
         earlier = self._state.earlier_retraining
         if earlier and any(earlier.runs.values()):
@@ -165,31 +178,40 @@ class Reserve:
     def finishes_in_time(self, run: Run, now: float) -> bool:
         """Whether a trial can be trained to the end before the timeout, as far as its pace is known."""
         seconds = run.seconds_for(self._max_resource - run.resource) or 0
-        return now + seconds <= (self._ledger.limits.timeout or math.inf)
+        return now + seconds * self._turns_of_trial <= (self._ledger.limits.timeout or math.inf)
 
     def _training_seconds(self, trials: Iterable[Run | None]) -> float:
         """How long a full training takes: on average, or for the slowest of these, since good often means large."""
         ledger = self._ledger
         usual = ledger.busy / ledger.used * self._max_resource if ledger.used else 0.0
         own = (
-            run.seconds if run.status is Status.COMPLETED else run.seconds_for(self._max_resource) or 0
+            (run.seconds or sum(run.durations))
+            if run.status is Status.COMPLETED
+            else run.seconds_for(self._max_resource) or 0
             for run in trials
             if run
         )
         return max([usual, *own])
 
 
-def check_affordable(limits: Limits, max_resource: float, used: float = 0, runs: int | None = None) -> None:
+def check_affordable(
+    limits: Limits, max_resource: float, across: Across, used: float = 0, runs: int | None = None
+) -> None:
     """Raise unless the budget covers retraining, or this many `runs` of it, after one trial or after what is `used`."""
-    if limits.retrain is None or limits.budget is None or runs == 0:
+    retrain, tasks = limits.retrain, len(across.names)
+    if limits.budget is None or runs == 0 or (retrain is None and across.runs == 1):
         return
     if runs is None:
-        runs = limits.retrain.race((limits.budget - used) / max_resource).runs + limits.retrain.test_seeds
-    needed = max(used, max_resource) + runs * max_resource
-    if not reached(limits.budget, needed):
-        before = f"the {used} already used" if used else "one for the search"
-        raise ValueError(
-            f"budget={limits.budget} is too small for retrain={limits.retrain}: {runs} trainings of "
-            f"max_resource={max_resource} and {before} need a budget of at least {needed} "
-            "(budget counts resource, not trials)"
-        )
+        runs = retrain.race((limits.budget - used) / max_resource / tasks).runs + retrain.test_runs if retrain else 0
+    needed = max(used, across.runs * max_resource) + runs * tasks * max_resource
+    if reached(limits.budget, needed) or (used and not runs):
+        return
+    winner = "one" if across.runs == 1 else across.runs
+    cost = f"across: the winner's {winner} trainings of max_resource={max_resource}"
+    if retrain:
+        before = f"the {used} already used" if used else f"{winner} for the search"
+        cost = f"retrain={retrain}: {runs * tasks} trainings of max_resource={max_resource} and {before}"
+    raise ValueError(
+        f"budget={limits.budget} is too small for {cost} need a budget of at least {needed} "
+        "(budget counts resource, not trials)"
+    )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from brackets import Status
+from brackets import Retrain, Status
 from brackets.ladder import reached
 from brackets.race import Race
 from brackets.trials import Scored
@@ -24,8 +24,19 @@ def entrants(state: SearchState, top: int, order: list[int]) -> list[int]:
     return chosen if state.retraining or winner in (None, *chosen) or top == 1 else [*chosen[: top - 1], winner or 0]
 
 
+def shortlisted(
+    state: SearchState, trials: list[int], race: Race, retrain: Retrain, fresh: bool, objective: dict[str, str]
+) -> Shortlisted:
+    """The event that asks for a retraining. Unless another statistic is asked for, tasks add up as in the search."""
+    race = replace(race, statistic=state.across.aggregate if retrain.statistic == "mean" else retrain.statistic)
+    baselines = {name: dict(config) for name, config in (retrain.baselines or {}).items()}
+    return Shortlisted(trials, race, retrain.test_count, fresh, objective, retrain.listed_seeds, baselines)
+
+
 class RetrainingPhase:
     """A `TuningPhase` whose runs all train in full."""
+
+    pauses = False
 
     def __init__(self, state: SearchState, reserve: Reserve) -> None:
         self._state, self._reserve = state, reserve
@@ -41,14 +52,28 @@ class RetrainingPhase:
         if retraining is None:
             return None
         for run in state.interrupted.values():
-            if run in retraining.runs.get(run.trial, ()) or run in retraining.tests.get(run.trial, ()):
+            if any(run in runs for runs in retraining.all_lists()):
                 return Resumed(run.id, run.resource, now)
         if retraining.ranking is None:
             return self._race(retraining, now)
-        winner = retraining.ranking[0]
-        if len(retraining.tests[winner]) < retraining.test_seeds and self._reserve.affords_run(Phase.TEST, now):
-            return self._start(retraining, winner, Phase.TEST, len(retraining.tests[winner]), now)
+        if (test := self._next_test(retraining, retraining.ranking[0], now)) and self._reserve.affords_run(
+            Phase.TEST, now
+        ):
+            return test
         return None if state.ledger.on_worker else self._excuse_last_failures(retraining)
+
+    def _next_test(self, retraining: Retraining, winner: int, now: float) -> RunStarted | None:
+        """The winner's test seeds come first, and then each baseline on the same."""
+        run, tests = len(self._state.runs), [run.seed for run in retraining.tests[winner]]
+        if len(tests) < retraining.test_seeds:
+            drawn = (self._seeds.get(Phase.TEST, retraining.first_seed + i) for i in range(retraining.test_seeds))
+            seed = next(seed for seed in retraining.listed_seeds or drawn if seed not in tests)
+            return RunStarted(run, winner, Phase.TEST, seed, now)
+        for name, runs in retraining.baseline_runs.items():
+            had = {run.seed for run in runs}
+            if missing := [seed for seed in tests if seed not in had]:
+                return RunStarted(run, winner, Phase.TEST, missing[0], now, name)
+        return None
 
     def _request(self) -> Shortlisted | None:
         """Begin the retraining that the limits ask for, or extend one that was run under other limits."""
@@ -59,9 +84,7 @@ class RetrainingPhase:
             race, earlier = self._reserve.final_race(limits.retrain), state.earlier_retraining
             trials = entrants(state, race.top, [run.id for run in ranking.ranked(state, state.trials, race.top)])
             fresh = earlier is None or bool(limits.raised(earlier.search_limits)) or earlier.was_called_off
-        elif (before := retraining.limits.retrain) is None or replace(before, test_seeds=0) != replace(
-            limits.retrain, test_seeds=0
-        ):
+        elif (before := retraining.limits.retrain) is None or _race_settings(before) != _race_settings(limits.retrain):
             race = self._reserve.final_race(limits.retrain)
             trials, fresh = ranking.shortlist(state, race.top), False
         elif before != limits.retrain or (limits.raised(retraining.limits) and retraining.is_finished):
@@ -69,22 +92,25 @@ class RetrainingPhase:
         else:
             return None
         objective = state.code.get(OBJECTIVE, {})
-        return Shortlisted(trials, race, limits.retrain.test_seeds, fresh, objective) if trials else None
+        return shortlisted(state, trials, race, limits.retrain, fresh, objective) if trials else None
 
     def _race(self, retraining: Retraining, now: float) -> Event | None:
         """The next run of the race, or its result. Where the limits run short it ends early, to save the test seeds."""
         if self._awaits_first_difference(retraining):
             return None
-        short = self._short_of_runs(retraining)
+        state, short = self._state, self._short_of_runs(retraining)
         if not short:  # a heat's size can't change before all its runs have started
-            wanted = retraining.race.wanted([retraining.losses(trial) for trial in retraining.entrants])
+            wanted = retraining.race.wanted(
+                [ranking.losses(state, retraining.runs[trial]) for trial in retraining.entrants]
+            )
             self._heat = dict(zip(retraining.entrants, wanted, strict=True))
             short = self._short_of_runs(retraining)
         if short and not self._reserve.race_is_needless() and self._reserve.affords_run(Phase.RETRAIN, now):
             # Seed by seed, so that an interrupted retraining still compares like with like.
             trial = min(short, key=lambda trial: len(retraining.runs[trial]))
-            return self._start(retraining, trial, Phase.RETRAIN, len(retraining.runs[trial]), now)
-        return None if self._state.ledger.on_worker else Ranked(ranking.race_order(retraining))
+            seed = self._seeds.get(Phase.RETRAIN, retraining.first_seed + len(retraining.runs[trial]))
+            return RunStarted(len(state.runs), trial, Phase.RETRAIN, seed, now)
+        return None if state.ledger.on_worker else Ranked(ranking.race_order(state, retraining))
 
     def _awaits_first_difference(self, retraining: Retraining) -> bool:
         """Whether a run is repeating its trial's curve so far. If it does to the end, no other run is needed.
@@ -100,11 +126,6 @@ class RetrainingPhase:
     def _short_of_runs(self, retraining: Retraining) -> list[int]:
         return [trial for trial, count in self._heat.items() if len(retraining.runs[trial]) < count]
 
-    def _start(self, retraining: Retraining, trial: int, phase: Phase, index: int, now: float) -> RunStarted:
-        return RunStarted(
-            len(self._state.runs), trial, phase, self._seeds.get(phase, retraining.first_seed + index), now
-        )
-
     def _excuse_last_failures(self, retraining: Retraining) -> Excused | None:
         """These configurations have worked before, so when the last runs all fail, something else has broken."""
         latest = sorted(retraining.all_runs(), key=lambda run: -run.id)
@@ -113,6 +134,11 @@ class RetrainingPhase:
 
     def rungs(self, run: Run) -> tuple[float, ...]:
         return (self._max_resource,)
+
+    levels = rungs
+
+    def target(self, run: Run, rungs_passed: int) -> float:
+        return self._max_resource
 
     def first_rung(self, run: Run) -> float:
         return self._max_resource
@@ -130,8 +156,17 @@ class RetrainingPhase:
         """It keeps no index of the runs."""
 
 
-def runs_to_add(retraining: Retraining, race: Race, test_seeds: int, trials: list[int]) -> int:
+def _race_settings(retrain: Retrain) -> object:
+    return retrain.top, retrain.seeds, retrain.statistic
+
+
+def runs_to_add(retraining: Retraining, race: Race, retrain: Retrain, trials: list[int]) -> int:
     """How many more runs a retraining needs, at the least, to race these trials and test the winner."""
     counts = [len(retraining.runs.get(trial, ())) for trial in trials]
     racing = sum(max(0, race.runs // race.top - count) for count in counts) if race.fixed else counts.count(0)
-    return racing + max(0, test_seeds - len(retraining.tests.get(trials[0], ())))
+    asked = replace(
+        retraining, test_seeds=retrain.test_count, tests={trials[0]: [*retraining.tests.get(trials[0], ())]}
+    )
+    asked.baseline_runs = {name: [*runs] for name, runs in retraining.baseline_runs.items()}
+    asked.set_tests(retrain.listed_seeds, {name: dict(config) for name, config in (retrain.baselines or {}).items()})
+    return racing + asked.tests_owed(trials[0])

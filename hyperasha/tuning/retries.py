@@ -29,7 +29,9 @@ def awaits_mend(state: SearchState) -> bool:
 def retry_retraining(recorder: Recorder) -> None:
     """Run again the retraining and test runs that were excused, or that a mistake in the objective spoilt."""
     state = recorder.state
-    runs = state.runs_among(sorted(state.excused | _spoilt(state)))
+    baselines = state.retraining.baseline_runs.values() if state.retraining else ()
+    failed = {run.id for runs in baselines for run in runs if run.failure}  # no trial has shown that they can work
+    runs = state.runs_among(sorted(state.excused | _spoilt(state) | failed))
     _record(recorder, [run for run in runs if run.phase is not Phase.SEARCH], afresh=True)
 
 
@@ -67,7 +69,8 @@ def _affordable(state: SearchState, trials: list[Run], limits: Limits, void: boo
     max_resource = state.definition.max_resource
     room = math.inf
     if limits.budget:
-        room = limits.budget - (0 if void else state.ledger.used) - _retraining_runs_owed(state, limits) * max_resource
+        kept_back = _retraining_runs_owed(state, limits) * len(state.across.names) * max_resource
+        room = (limits.budget - (0 if void else state.ledger.used) - kept_back) / state.across.runs
     chosen: list[Run] = []
     has_winner = bool(trials) and has_trained_in_full(state)
     for trial in sorted(trials, key=lambda trial: -trial.resource):
@@ -84,7 +87,8 @@ def _affordable(state: SearchState, trials: list[Run], limits: Limits, void: boo
 def _retraining_runs_owed(state: SearchState, limits: Limits) -> int:
     if limits.retrain is None or limits.budget is None:
         return 0
-    race = limits.retrain.race((limits.budget - state.ledger.used_at_reopening) / state.definition.max_resource)
+    price = state.definition.max_resource * len(state.across.names)
+    race = limits.retrain.race((limits.budget - state.ledger.used_at_reopening) / price)
     retraining = state.retraining or state.earlier_retraining
     kept = retraining.all_runs() if retraining and not limits.raised(retraining.search_limits) else []
-    return max(0, race.runs + limits.retrain.test_seeds - sum(run.status is COMPLETED for run in kept))
+    return max(0, race.runs + limits.retrain.test_runs - sum(run.status is COMPLETED for run in kept))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from brackets import Judgment, Schedule, Verdict
+from brackets.across import staged
 from brackets.endgame import Budget
 from brackets.ladder import REACH, reached
 from brackets.manager import make_manager
@@ -38,6 +39,17 @@ TRIM_BATCH = 16
 _UNLIMITED = {new_trials: Budget(new_trials=new_trials) for new_trials in (False, True)}
 
 
+def ladders_set(
+    state: SearchState, schedule: Schedule, first_report: float = 0, resumable: bool = False, settled: bool = False
+) -> LaddersSet:
+    """The ladders of an objective that first reports here."""
+    event = LaddersSet(schedule.ladders(state.definition.max_resource, first_report), first_report, resumable, settled)
+    if state.parts:
+        can_wait = (resumable or not settled) and schedule.promotion == "auto"
+        event.ladders, event.stages = staged(event.ladders, state.across, can_wait, schedule.brackets is None)
+    return event
+
+
 class SearchPhase:
     """A `TuningPhase` that runs trials through the brackets."""
 
@@ -52,6 +64,7 @@ class SearchPhase:
         self._failure_limit = failure_limit
         self._state, self._reserve, self._schedule, self._source = state, reserve, schedule, source
         self._seeds = Seeds(state.definition.seed)
+        self.pauses = schedule.promotion != "stop"  # whether it may pause a trial that can save
         self._max_resource = state.definition.max_resource
         self._proposal: Config | None = None  # drawn from the sampler, and not yet started
         self._exhausted = False  # the space or the sampler has no more configurations
@@ -73,7 +86,7 @@ class SearchPhase:
 
     def next_event(self, now: float) -> Event | None:
         state, retraining = self._state, self._state.retraining
-        if run := next((run for run in state.interrupted.values() if run.phase is Phase.SEARCH), None):
+        if run := next((run for run in state.interrupted.values() if run.is_trial), None):
             return Reopened() if retraining else Resumed(run.id, run.resource, now)
         extended = retraining and retraining.is_finished and state.ledger.limits.raised(retraining.search_limits)
         if retraining and not (extended or (self._reserve.race_is_needless() and not retraining.confirms)):
@@ -129,10 +142,18 @@ class SearchPhase:
             return _UNLIMITED[new_trials]
         in_time = partial(self._has_time, now) if limits.timeout else None
         limit, settled = self._reserve.search_budget(), ledger.settled[Phase.SEARCH]
+        step = ledger.longest_step
+        if state.parts:  # the brackets count in the mean resource of a whole's runs
+            runs, targets = state.across.runs, self.manager.standings.targets
+            promised = sum(min(state.runs[trial].used, target * runs) for trial, target in targets.items())
+            used = settled + sum(
+                run.resource for run in (ledger.on_worker | state.interrupted).values() if not run.parts
+            )
+            limit, settled, step = limit / runs, (used - promised) / runs, step / runs
         if closing and self._schedule.promotion == "sync":  # a round can't be fitted into idle time
             closing = new_trials = False
         spare = partial(self._reserve.fits_spare_time, now) if closing else None
-        return Budget(limit, settled, ledger.workers, ledger.longest_step, new_trials, in_time, spare)
+        return Budget(limit, settled, ledger.workers, step, new_trials, in_time, spare)
 
     def _has_time(self, now: float, trial: int) -> bool:
         """A leader may run into the time kept for retraining. A trial that only fills idle time may not."""
@@ -181,8 +202,7 @@ class SearchPhase:
     # The ladders
 
     def ladders_for(self, first_report: float, resumable: bool, settled: bool) -> LaddersSet:
-        """The ladders of an objective that first reports here."""
-        return LaddersSet(self._schedule.ladders(self._max_resource, first_report), first_report, resumable, settled)
+        return ladders_set(self._state, self._schedule, first_report, resumable, settled)
 
     def follow_ladders(self) -> None:
         """Build the manager anew, on the state's ladders."""
@@ -205,11 +225,21 @@ class SearchPhase:
 
     def rungs(self, run: Run) -> tuple[float, ...]:
         """Until the ladders are settled, these are the rungs at which a report would be of use."""
-        if self._state.ladders_settled or not self._schedule.needs_first_report:
-            return self._state.ladders[run.bracket].rungs
+        state = self._state
+        if state.ladders_settled or not self._schedule.needs_first_report:
+            rungs = state.ladders[run.bracket].rungs
+            return tuple(dict.fromkeys(state.parts.stages[rung].resource for rung in rungs)) if state.parts else rungs
         shortest = self._schedule.ladders(self._max_resource)[0].rungs[0]
         first = math.ceil(shortest) if isinstance(self._max_resource, int) else shortest
         return self._schedule.ladders(self._max_resource, first)[0].rungs
+
+    def levels(self, run: Run) -> tuple[float, ...]:
+        """The rungs at which a trial is recorded, those below its grace period too."""
+        return tuple(rung.level for rung in self.manager.standings.paths[run.bracket])
+
+    def target(self, run: Run, rungs_passed: int) -> float:
+        """The next rung that can halt a trial."""
+        return self.manager.standings.target(run.bracket, rungs_passed)
 
     def first_rung(self, run: Run) -> float:
         known = self._state.ladders_settled or not self._schedule.needs_first_report

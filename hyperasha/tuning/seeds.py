@@ -14,6 +14,10 @@ class Seeds:
         self._factor, self._offset = np.random.default_rng(seed).integers(2**20, _PRIME - 2**20, size=2).tolist()
         self._phases = {phase: i for i, phase in enumerate(Phase)}
 
+    def of_part(self, run: int) -> int:
+        """The seed of a part of a trial. Trials count up from 0 and parts down, so the two never meet."""
+        return self.get(Phase.SEARCH, _PRIME // 3 - 1 - run)
+
     def get(self, phase: Phase, index: int) -> int:
         """The seed of the `index`-th run of a phase."""
         return int((self._factor * (3 * index + self._phases[phase]) + self._offset) % _PRIME)

@@ -4,17 +4,18 @@ import math
 import os
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from math import floor
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from brackets import Decision, Last, Retrain, Schedule, TailMean, Verdict
+from brackets import Across, Decision, Last, Retrain, Schedule, Verdict
 from brackets.checks import one_of
 from brackets.ladder import REACH, reached
 from brackets.race import MOST_FINALISTS
-from brackets.scores import Curve, Forecast, Score, as_score, mean
+from brackets.scores import Curve, Final, Forecast, Score, as_score, mean
 from brackets.trials import COMPLETED, FAILED, PAUSED, RUNNING, STOPPED, Scored, rejudged
 from brackets.values import is_finite, is_missing, plain, plain_resource
 from hyperasha.records import Failure, FailureKind, Job, Limits, Phase, Progress
@@ -32,6 +33,7 @@ from hyperasha.storage.fingerprints import fingerprint
 from hyperasha.storage.journal import collector_paused
 from hyperasha.trial import returned_score
 from hyperasha.tuning import opening
+from hyperasha.tuning.across import AcrossPhase
 from hyperasha.tuning.failure_limit import FailureLimit
 from hyperasha.tuning.phase import TuningPhase
 from hyperasha.tuning.progress import progress_of
@@ -45,7 +47,7 @@ NOTABLE_DELAY = 0.05  # seconds
 TICKS = 1e4  # per second
 
 _CONTINUE = Decision.CONTINUE
-_WORK = (events.TrialStarted, events.RunStarted, events.Resumed, events.Reopened)
+_WORK = (events.TrialStarted, events.RunStarted, events.PartStarted, events.Resumed, events.Reopened)
 _DECISIONS = {
     RUNNING: Decision.CONTINUE,
     PAUSED: Decision.PAUSE,
@@ -91,6 +93,7 @@ class Tuner:
         sampler: str | Sampler = "model",
         configs: Iterable[Mapping[str, Any]] = (),
         retrain: Retrain | None = None,
+        across: Across | Sequence[Any] | None = None,
         seed: int | None = None,
         directory: str | os.PathLike[str] | None = None,
         allow_changes: bool = False,
@@ -103,7 +106,11 @@ class Tuner:
         codec = definition.codec_for(space, given)
         codec.renamable = definition.codec_for(space, []).object_count
         settings = definition.definition(space, mode, max_resource, schedule, score, seed, codec)
-        check_affordable(limits, settings["max_resource"])
+        across = across if isinstance(across, Across | None) else Across(across)
+        settings["across"] = definition.across_settings(across, mode, schedule)
+        check_affordable(limits, settings["max_resource"], across or Across())
+        if retrain:
+            limits = replace(limits, retrain=opening.with_encoded_baselines(retrain, codec, settings["space"]))
         if not isinstance(directory, str | os.PathLike | None):
             raise TypeError(f"directory must be a path, got {directory!r}")
         if not isinstance(allow_changes, bool):
@@ -124,8 +131,8 @@ class Tuner:
             self._attach(recorder, clock)
             stream = source(self._state.definition.seed)
             self._search = SearchPhase(self._state, self._reserve, self._failure_limit, schedule, stream)
-            self._phases[Phase.SEARCH] = self._search
-        self.pauses = schedule.promotion != "stop"
+            self._add_phase(self._search, Phase.SEARCH)
+        self.pauses = self._search.pauses
 
     @classmethod
     def for_retraining(cls, source: SearchState, retrain: Retrain, objective: object, allow_changes: bool) -> Self:
@@ -146,10 +153,14 @@ class Tuner:
         self._leader = ranking.Leader(state)
         self._reserve = Reserve(state, self._leader)
         self._failure_limit = FailureLimit(state)
-        self._retraining = RetrainingPhase(state, self._reserve)
-        self._phases: dict[Phase, TuningPhase] = dict.fromkeys((Phase.RETRAIN, Phase.TEST), self._retraining)
+        self._phases: dict[Phase, TuningPhase] = {}
+        self._add_phase(RetrainingPhase(state, self._reserve), Phase.RETRAIN, Phase.TEST)
         self._unmeasured: dict[int, float] = {}  # by run: its latest report, while none has had a value
         self._clock, self._epoch = clock, clock() - state.ledger.time
+
+    def _add_phase(self, phase: SearchPhase | RetrainingPhase, *names: Phase) -> None:
+        parts = self._state.parts
+        self._phases |= dict.fromkeys(names, AcrossPhase(self._state, parts, phase, names) if parts else phase)
 
     def _record(self, event: Event) -> Sequence[Run]:
         """Record an event, and let everything that keeps an index of the state catch up."""
@@ -159,8 +170,11 @@ class Tuner:
         elif self._search and type(event) is events.Learned:
             self._search.follow_lessons()
             self._leader.follow_lessons()
+        elif self._search and type(event) in (events.LaddersSet, events.Rescaled):
+            self._search.follow_ladders()
+            self._leader.find_anew()
         for run in runs:
-            if run.status is not RUNNING and run.phase is Phase.SEARCH:
+            if run.status is not RUNNING and run.id == run.trial:
                 self._leader.follow(run)
                 if run.failure:
                     self._failure_limit.follow_failure(run)
@@ -170,18 +184,18 @@ class Tuner:
 
     def ask(self) -> Job | None:
         """The next job, or None if nothing can start right now."""
-        if (event := self._next_work()) is None:
-            return None
-        if not (runs := self._record(event)):
-            return self.ask()
-        run, bracket = runs[0], None
-        if run.phase is Phase.SEARCH:
-            bracket = run.bracket
-            self._failure_limit.follow_start(run)
-        rungs = self._phases[run.phase].rungs(run)
-        return Job(
-            run.id, detached(run.config), run.seed, bracket, run.start, run.phase, rungs, run.attempt, run.resource
-        )
+        while event := self._next_work():
+            for run in self._record(event):
+                if run.id == run.trial:
+                    self._failure_limit.follow_start(run)
+                if run.parts is None:
+                    return self._job(run)
+        return None
+
+    def _job(self, run: Run) -> Job:
+        bracket = self._state.runs[run.trial].bracket if run.phase is Phase.SEARCH else None
+        rungs, config = self._phases[run.phase].rungs(run), detached(run.config)
+        return Job(run.id, config, run.seed, bracket, run.start, run.phase, rungs, run.attempt, run.resource, run.task)
 
     @property
     def finished(self) -> bool:
@@ -197,8 +211,8 @@ class Tuner:
     def _next_event(self, now: float) -> Event | None:
         if self._failure_limit.tripped or (self.timeout and now >= self.timeout):
             return self._failure_limit.next_event(now)
-        event = (self._search and self._search.next_event(now)) or self._failure_limit.next_event(now)
-        return event or (None if self._failure_limit.tripped else self._retraining.next_event(now))
+        event = (self._search and self._phases[Phase.SEARCH].next_event(now)) or self._failure_limit.next_event(now)
+        return event or (None if self._failure_limit.tripped else self._phases[Phase.TEST].next_event(now))
 
     @property
     def elapsed(self) -> float:
@@ -297,7 +311,7 @@ class Tuner:
         else:
             score, now = self._score(run, run.curve_with(end, value)), self.elapsed
             self._set_ladders(end, resumable=False)
-            if self._search and run.phase is Phase.SEARCH:
+            if self._search and run.is_trial:
                 end = self._search.resource_of_return(run, ranking.key_of(self._state, score))
             outcome = self._completion(run, end, score)
             self._record(Reported(run.id, end, value, _rounded(now - run.clock), now, outcome=outcome))
@@ -309,7 +323,8 @@ class Tuner:
         if run := self._live(job):
             self._fail(run, failure)
         elif (run := self._state.runs[job.trial]).status is PAUSED and run.attempt == job.attempt:
-            outcome = Outcome(run.id, FAILED, judgments=(rejudged(run, Verdict.STOPPED),), failure=failure)
+            judgments = (rejudged(run, Verdict.STOPPED),) if run.is_trial else ()
+            outcome = Outcome(run.id, FAILED, judgments=judgments, failure=failure)
             self._record(Decided([outcome], self.elapsed))
 
     def retry(self, job: Job) -> bool:
@@ -332,7 +347,8 @@ class Tuner:
 
     def note_misuse(self, job: Job, spoilt: bool) -> None:
         """Say that a job's objective broke the trial's contract. With `spoilt`, its reports can't be trusted."""
-        self._record(events.Misused(job.trial, spoilt))
+        whole = self._state.runs[job.trial].whole
+        self._record(events.Misused(job.trial if whole is None else whole, spoilt))
 
     @property
     def inputs(self) -> Mapping[str, str]:
@@ -357,17 +373,20 @@ class Tuner:
     def _set_ladders(self, resource: float, resumable: bool) -> None:
         """The first report fixes the rungs. One at `max_resource` may be a penalty, so it does only until another."""
         state, settles = self._state, not reached(resource, self.max_resource)
-        if self._search and not state.retraining and not state.ladders_settled and (settles or not state.first_report):
+        if (
+            self._search
+            and not state.retraining
+            and not state.ladders_settled
+            and (settles or not (state.first_report or state.parts))
+        ):
             self._record(self._search.ladders_for(resource, bool(resumable), settles))
-            self._search.follow_ladders()
 
     def _score(self, run: Run, curve: Curve) -> float:
         return self._scorer(run).of(curve, self._state.sign)
 
     def _scorer(self, run: Run) -> Score:
         score = self._state.score or Last()
-        # Smoothing trades noise for lag, which helps to choose but would bias an estimate.
-        return Last() if run.phase is Phase.TEST and isinstance(score, TailMean) else score
+        return Final() if run.phase is not Phase.SEARCH and type(score) is Forecast else score
 
     def _completion(self, run: Run, resource: float, score: float) -> Outcome:
         if not math.isfinite(score):
@@ -383,15 +402,17 @@ class Tuner:
     def trim_paused(self) -> list[int]:
         """Call it after a PAUSE. Now and then it stops the paused trials furthest from promotion, and returns them."""
         event = self._search and self._search.trim_paused(self.elapsed)
-        return [run.id for run in self._record(event)] if event else []
+        return [run.id for run in self._record(event) if run.parts is None] if event else []
 
     def unwanted(self, saved: Collection[int]) -> set[int]:
         """Of the runs that have checkpoints, those that will not resume, and that no result points to."""
         state, retrain = self._state, self._ledger.limits.retrain
-        trials = [run for run in state.runs_among(saved) if run.phase is Phase.SEARCH]
+        runs = [run for run in state.runs_among(saved) if run.phase is Phase.SEARCH]
+        trials = state.runs_among({run.trial for run in runs})
         leaders = ranking.ranked(state, trials, max(KEPT_LEADERS, (retrain.top or MOST_FINALISTS) if retrain else 0))
         wanted = state.shortlisted | state.excused | {run.id for run in (*leaders, *self._failure_limit.suspects())}
-        return {run.id for run in trials if run.status not in (RUNNING, PAUSED)} - wanted
+        wanted |= {trial.id for trial in trials if trial.status in (RUNNING, PAUSED)}
+        return {run.id for run in runs if run.trial not in wanted and run.status is not RUNNING}
 
     # Looking
 

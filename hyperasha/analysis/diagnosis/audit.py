@@ -87,7 +87,7 @@ def _winner(facts: Facts) -> Iterator[str]:
         yield f"the winner, trial {best.id}, failed"
     elif result.finalists:
         yield from _retrained_winner(facts)
-    elif len(facts.runs) == len(facts.trials):  # else an earlier retraining chose it
+    elif all(run.phase is Phase.SEARCH for run in facts.runs):  # else an earlier retraining chose it
         for trial in facts.completed:
             if best.status is not Status.COMPLETED or facts.sign * ((trial.score or 0) - (best.score or 0)) < 0:
                 yield f"trial {trial.id} completed and beats the winner, trial {best.id}"
@@ -102,7 +102,10 @@ def _retrained_winner(facts: Facts) -> Iterator[str]:
         if len(rival.runs) == len(winner.runs) and merits[0] < merits[1]:
             yield f"trial {rival.id} beats the winner, trial {winner.id}, on their retraining seeds"
     estimate, tests = facts.result.estimate, completed_scores(winner.tests)
-    if estimate and not (estimate.seeds == len(tests) and math.isclose(estimate.mean, mean(tests))):
+    is_their_mean = estimate and (
+        estimate.statistic != "mean" or math.isclose(estimate.mean, mean(tests), abs_tol=1e-12)
+    )
+    if estimate and not (estimate.seeds == len(tests) and is_their_mean):
         yield "the estimate is not the mean over the winner's test seeds"
 
 
@@ -122,10 +125,14 @@ def _limits(facts: Facts) -> Iterator[str]:
     if len(facts.trials) > n_trials:
         yield f"{len(facts.trials)} trials were started, with n_trials={n_trials}"
     # A later call may have been Result.retrain, which is outside the budget.
-    used = result.used if len(result.sessions) == 1 else sum(trial.resource for trial in facts.trials)
+    used = (
+        result.used
+        if len(result.sessions) == 1
+        else sum(run.resource for run in facts.trainings if run.phase is Phase.SEARCH)
+    )
     if not reached(budget, used):
         # A report can land past its rung and use budget that nobody reserved, once per worker and call.
-        step = max(b - a for run in facts.runs for a, b in pairwise((0, *run.resources, run.resource)))
+        step = max(b - a for run in facts.trainings for a, b in pairwise((0, *run.resources, run.resource)))
         # Jobs that are asked for in one tick of the clock look like one worker's, unless they are counted apart.
         together = max(Counter(stretch.start for stretch in facts.stretches).values())
         workers = together + max(stretch.worker for stretch in facts.stretches)

@@ -50,6 +50,8 @@ class Facts:
         self.sign = result.sign
         self.schedule = result.settings["schedule"]
         self.runs = result.runs
+        #: The runs that have been on a worker, which a whole under `across` never is.
+        self.trainings = [run for run in result.runs if run.spans]
         #: Each trial's place in `trials`, and so in an axis's values, by its id.
         self.row_of = {trial.id: row for row, trial in enumerate(self.trials)}
         current = [*result.trials, *(run for f in result.finalists for run in (*f.runs, *f.tests))]

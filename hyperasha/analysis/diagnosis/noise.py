@@ -5,10 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from brackets import Status
-from brackets.race import paired_gaps
 from hyperasha.analysis.diagnosis.facts import Facts
 from hyperasha.analysis.diagnosis.findings import Finding, Severity
-from hyperasha.analysis.intervals import interval
 from hyperasha.analysis.text import counted
 from hyperasha.records import Finalist
 
@@ -56,13 +54,8 @@ def _failed_seeds(winner: Finalist) -> Iterator[Finding]:
 def _gap_to_rival(facts: Facts, noise: float) -> Iterator[Finding]:
     """The winner against the best finalist that is tied with it, or else against the runner-up."""
     winner, *others = facts.result.finalists
-
-    def losses(finalist: Finalist) -> list[float | None]:
-        done = (run.score if run.status is Status.COMPLETED else None for run in finalist.runs)
-        return [None if score is None else facts.sign * score for score in done]
-
     rival = (facts.result.tied or others)[0]
-    if not (estimate := interval(paired_gaps(losses(rival), losses(winner)))):
+    if not (estimate := facts.result.gaps[rival.id]):
         return
     gap, seeds = estimate.mean, estimate.seeds
     evidence = {"noise": noise, "winner": winner.id, "rival": rival.id, "gap": gap, "seeds": seeds}
