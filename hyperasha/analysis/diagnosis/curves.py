@@ -17,6 +17,9 @@ STEADY = 0.75  # the rank correlation with time of a steady curve
 # A curve has not levelled off if, of its gain since the first quarter of training, this share came in the last
 # quarter. For a straight line the share is 1/3, for a logarithm 0.21, and for 1/t it is 0.11.
 LATE_GAIN = 0.2
+# A steep start can hide a steady tail from that share, the more so the better the trial. So this share of the gain
+# since halfway is enough too. For a straight line it is 1/2, for a logarithm 0.42, and for 1/t it is 1/3.
+TAIL_GAIN = 0.4
 
 
 def findings(facts: Facts) -> Iterator[Finding]:
@@ -66,10 +69,13 @@ def _still_improving(facts: Facts) -> Iterator[Finding]:
     trials = [t for t in facts.leaders if reached(t.resource, end) and len(t.resources) - (0 in t.resources) >= 4]
     if not trials:
         return
-    late_gains, errors, whole_gains, sizes = np.array([_gains(trial, facts.sign) for trial in trials]).T
+    late_gains, errors, whole_gains, tail_gains, sizes = np.array([_gains(trial, facts.sign) for trial in trials]).T
     gain, error = float(np.median(late_gains)), float(np.sqrt(np.mean(errors**2) / len(trials)))
+    # The tail's shares lie close together, so noise must not be able to lift that of 1/t over the mark.
+    tail = float(np.median(tail_gains))
+    level = min(LATE_GAIN * float(np.median(whole_gains)), max(TAIL_GAIN * tail, tail / 3 + 2 * error))
     # A thousandth of the score is not worth a longer search, however steady.
-    if not gain > max(4 * error, LATE_GAIN * float(np.median(whole_gains)), 1e-3 * float(np.median(sizes))):
+    if not gain > max(4 * error, level, 1e-3 * float(np.median(sizes))):
         return
     who = f"The {counted(len(trials), 'best trial')} were" if len(trials) > 1 else f"Trial {trials[0].id} was"
     yield Finding(
@@ -82,8 +88,8 @@ def _still_improving(facts: Facts) -> Iterator[Finding]:
     )
 
 
-def _gains(trial: TrialRecord, sign: int) -> tuple[float, float, float, float]:
-    """The gain over the last quarter, its standard error, the gain since the first quarter, and the score's size."""
+def _gains(trial: TrialRecord, sign: int) -> tuple[float, float, float, float, float]:
+    """The last quarter's gain, its standard error, the gains since a quarter and since half, and the score's size."""
     progress: Array = np.array(trial.resources) / trial.resources[-1]
     losses: Array = sign * np.array(trial.values)
     count = max(3, int(np.sum(progress >= 0.75)))
@@ -91,5 +97,5 @@ def _gains(trial: TrialRecord, sign: int) -> tuple[float, float, float, float]:
     slope = np.sum(x * y) / np.sum(x * x)
     # Second differences measure the noise on more points than the fit has, and ignore a smooth trend.
     noise = np.sqrt(np.mean(np.diff(losses[-max(count, len(losses) // 2, 4) :], 2) ** 2) / 6)
-    whole_gain = np.interp(0.25, progress, losses) - (losses[-count:].mean() + slope * x[-1])
-    return -slope / 4, noise / np.sqrt(np.sum(x * x)) / 4, whole_gain, abs(losses[-1])
+    whole_gain, tail_gain = np.interp([0.25, 0.5], progress, losses) - (losses[-count:].mean() + slope * x[-1])
+    return -slope / 4, noise / np.sqrt(np.sum(x * x)) / 4, whole_gain, tail_gain, abs(losses[-1])

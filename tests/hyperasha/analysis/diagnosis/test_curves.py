@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.support.problems import final_loss, found, healthy
@@ -44,3 +45,11 @@ def test_the_tail_of_a_hyperbola_counts_as_level():
 def test_a_score_function_that_turns_the_values_around_is_no_wrong_mode():
     assert not found(healthy(mode="max", score=lambda values: -values[-1]), "curves_worsen")
     assert found(healthy(mode="max", score=lambda values: values[-1]), "curves_worsen")
+
+
+def test_a_steep_start_does_not_hide_a_steady_tail():
+    def steep(job, curve, progress):
+        return curve + np.exp(-7 * progress)
+
+    assert found(healthy(lambda job, curve, progress: steep(job, curve, progress) - progress / 2), "still_improving")
+    assert not found(healthy(steep), "still_improving")
