@@ -3,11 +3,12 @@
 A winner at an edge proves little. With ten parameters one is at some edge by chance, and a model-based sampler
 drifts to the edges of parameters that have no effect. So the scores must also be seen to improve right up to that
 edge: a parabola is fitted along the parameter, with the other parameters held equal, and its slope there is tested.
+A parabola over the whole range can miss a best value just inside the edge, so a second is fitted to that end alone.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ from hyperasha.analysis.diagnosis.stats import Array, evenly
 NEAR = 0.2  # of a range
 CLEAR_TREND = 5  # standard errors, over the whole range, at the rung that shows it best
 CLEAR_SLOPE = 3  # standard errors, at the edge, over all rungs together
+TURN = -1  # the same, among the trials within twice NEAR of the edge: below this the scores have turned before it
 FEWEST_SCORES, MOST_SCORES = 12, 500
 MOST_CONTROLS = 24  # columns of a regression
 
@@ -36,9 +38,10 @@ def findings(facts: Facts, first_good_rung: float) -> Iterator[Finding]:
         if not (distances[leaders[0]] <= NEAR and np.nanmedian(distances[leaders]) <= NEAR):
             continue
         trends, slopes = zip(*(regression.test(axis, distances) for regression in regressions), strict=True)
-        # The rungs' slopes are combined by Stouffer's method, so that a late rung can outvote a value that only
-        # trains faster.
-        if not (max(trends) > CLEAR_TREND and sum(slopes) / math.sqrt(len(slopes)) > CLEAR_SLOPE):
+        if not (max(trends) > CLEAR_TREND and _combined(slopes) > CLEAR_SLOPE):
+            continue
+        nearby = np.where(distances <= 2 * NEAR, distances, np.nan)
+        if _combined([regression.test(axis, nearby)[1] for regression in regressions]) < TURN:
             continue
         side, beyond, bound = ("upper", "above", axis.ends[1]) if upper else ("lower", "below", axis.ends[0])
         value, trend = axis.values[leaders[0]], max(trends)
@@ -51,6 +54,11 @@ def findings(facts: Facts, first_good_rung: float) -> Iterator[Finding]:
             "space",
             f"Extend {axis.name} {beyond} {axis.text(bound)}, if it can go there.",
         )
+
+
+def _combined(slopes: Sequence[float]) -> float:
+    """The rungs' slopes as one, by Stouffer's method. A late rung can so outvote a value that only trains faster."""
+    return sum(slopes) / math.sqrt(len(slopes))
 
 
 class _Regression:

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import hyperasha as ha
@@ -65,3 +66,16 @@ def test_a_value_that_only_trains_faster_is_not_taken_for_a_better_one():
 
 def test_two_values_and_unordered_choices_have_no_edge():
     assert not found(healthy(dimensions=2, space={"x0": [0.4, 0.9], "act": ["a", "b", "c"]}), "winner_at_edge")
+
+
+@pytest.mark.parametrize("seed", [3, 5])
+def test_a_sharp_optimum_just_inside_a_range_is_at_no_edge(seed):
+    def search(best):
+        def cone(job, curve, progress):
+            distance = np.hypot(job.config["x0"] - best, job.config["x1"] - 0.6)
+            return curve - final_loss(job.config) + 1 - np.exp(-2 * distance)
+
+        return healthy(cone, schedule=ha.Schedule(), sampler="model", budget=2000, seed=seed)
+
+    assert not named(search(0.87))
+    assert named(search(1.1)) == ["x0"]
