@@ -8,10 +8,11 @@ import statistics
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
-from brackets import Status
+from brackets import Status, Verdict
 from brackets.ladder import quota, reached
-from hyperasha.analysis.diagnosis.facts import FEWEST_LEADERS, Facts
+from hyperasha.analysis.diagnosis.facts import FEWEST_LEADERS, MOST_LEADERS, Facts
 from hyperasha.analysis.diagnosis.findings import Finding, Severity
 from hyperasha.analysis.diagnosis.rungs import grace_advice, is_tied
 from hyperasha.analysis.diagnosis.stats import correlation_if_below, evenly, rank_correlation
@@ -20,6 +21,7 @@ from hyperasha.records import TrialRecord
 
 MOST_PAIRS, FEWEST_PAIRS = 200, 5  # trials whose scores at two levels are compared
 MOST_RIVALS, FEWEST_RIVALS = 30, 6
+FIRST_RIVALS = 10  # drawn before a model has the scores to steer by
 FEWEST_SLOW_STARTERS = 5  # that must have trained on before a grace period is called safe
 MISJUDGED_LEADERS = 2  # one may have been unlucky
 USELESS = 0.2  # a rank correlation
@@ -41,11 +43,14 @@ class Level:
 
 
 def findings(facts: Facts, with_correlations: bool) -> Iterator[Finding]:
-    if len(facts.leaders) < FEWEST_LEADERS:
+    if not facts.leaders:
         return
     levels = [_level(facts, resource) for resource in _candidates(facts)]
     advised = _advised_grace_period(facts, levels)
-    if advised and (misleading := [level for level in levels if level.in_use and level.fault]):
+    misleading = [level for level in levels if level.in_use and level.fault]
+    if len(facts.leaders) < FEWEST_LEADERS and not misleading:
+        return  # so few can show that a rung misleads, but not that it is sound
+    if advised and misleading:
         message = f"The rung at {number(misleading[-1].resource)} is a poor guide to the end: {misleading[-1].fault}."
         evidence = {"rungs": [level.resource for level in misleading], "grace_period": advised[0]}
         yield Finding("rung_misleads", Severity.WARNING, message, evidence, "grace_period", grace_advice(advised[0]))
@@ -83,21 +88,35 @@ def _pairs(facts: Facts, level: float, later: float) -> list[tuple[float, float]
     return [(early, late) for early, late in pairs if early is not None]
 
 
+def _in_worse_half(facts: Facts, trials: list[TrialRecord], rivals: list[TrialRecord], level: float) -> int:
+    """How many of the trials were behind at least half of the rivals at a level."""
+    losses = sorted(loss for _, loss in _losses(facts, rivals, level))
+    return sum(bisect_left(losses, loss) >= len(losses) / 2 for _, loss in _losses(facts, trials, level))
+
+
+def _best_beyond(facts: Facts, level: float) -> list[TrialRecord]:
+    """The leaders. A strict schedule completes few, so trials that won their way past a later rung make up the rest."""
+    others = (
+        trial
+        for trial in facts.ranked
+        if trial.status is not Status.COMPLETED
+        and any(j.rung > level and j.verdict is Verdict.PROMOTED for j in trial.rungs)
+    )
+    return [*facts.leaders, *islice(others, MOST_LEADERS - len(facts.leaders))]
+
+
 def _level(facts: Facts, resource: float) -> Level:
     # The rivals are trials that no earlier rung has sifted. Only the first count: a sampler that has converged
     # proposes near copies of the leaders, and losing to those by luck does no harm.
     unsifted = [t for t in facts.trials if reached(t.resource, resource) and facts.ladder(t).rungs[0] >= resource]
     rivals = sorted(loss for _, loss in _losses(facts, unsifted[:MOST_RIVALS], resource))
 
-    def in_worse_half(trials: list[TrialRecord]) -> int:
-        return sum(bisect_left(rivals, loss) >= len(rivals) / 2 for _, loss in _losses(facts, trials, resource))
-
     def spared(trials: list[TrialRecord]) -> list[TrialRecord]:
         return [trial for trial in trials if facts.ladder(trial).rungs[0] > resource]
 
-    leads, killed, slow_leaders, slow_starters = [], [], 0, 0
+    leads, killed, slow_starters = [], [], 0
     if len(rivals) >= FEWEST_RIVALS:
-        slow_leaders, slow_starters = in_worse_half(facts.leaders), in_worse_half(spared(facts.patient))
+        slow_starters = _in_worse_half(facts, spared(facts.patient), unsifted[:MOST_RIVALS], resource)
         for leader, loss in _losses(facts, spared(facts.leaders), resource):
             better = bisect_left(rivals, loss)
             leads.append(1 - (better + bisect_right(rivals, loss)) / 2 / len(rivals))
@@ -106,13 +125,17 @@ def _level(facts: Facts, resource: float) -> Level:
 
     tables = [table for table in facts.tables if table.level == resource]
     tied = is_tied(rivals, facts.result.ladders[0].eta) or any(is_tied(table.losses, table.eta) for table in tables)
+    best = _best_beyond(facts, resource)
+    # A sampler that has found the late bloomers soon proposes little else, and among those the best look ordinary.
+    slow_leaders = _in_worse_half(facts, best, unsifted[:FIRST_RIVALS], resource) if len(rivals) >= FIRST_RIVALS else 0
     fault = ""
-    if slow_leaders >= MISJUDGED_LEADERS and len(rivals) >= 10:
-        fault = f"{slow_leaders} of the {len(facts.leaders)} best trials were in the worse half there"
+    if slow_leaders >= MISJUDGED_LEADERS:
+        fault = f"{slow_leaders} of the {len(best)} best trials were in the worse half there"
     elif tables and not tied:
         fault = _poor_correlation(facts, resource, tables[0].next_level)
     lessons = [one for one in facts.result.lessons if one.level == resource and one.trials >= FEWEST_RIVALS]
-    if not fault and not tied and (worst := min((one.agreement for one in lessons), default=1)) < 0:
+    # Agreement is learned on the latest trials. Those may be near copies, whose order is luck and harms no leader.
+    if slow_leaders and not fault and not tied and (worst := min((one.agreement for one in lessons), default=1)) < 0:
         fault = f"it had more pairs of trials in the wrong order than in the right one (agreement {worst:.2f})"
     doubted = any(one.trust < 0 for one in lessons)
     return Level(resource, bool(tables), tied, leads, killed, slow_starters, doubted, fault)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import hyperasha as ha
+from brackets.lessons import Lesson
 from tests.support.problems import ONE_BRACKET, final_loss, found, healthy, warned
 
 
@@ -61,3 +62,34 @@ def test_a_needlessly_long_grace_period_is_shortened_only_where_that_is_safe():
 def test_plain_random_search_learns_that_it_could_prune():
     (finding,) = found(healthy(schedule=ha.Schedule(brackets=[27]), noise=0), "grace_period")
     assert finding.evidence == {"grace_period": 3, "current": 27}
+
+
+@pytest.mark.parametrize("seed", [3, 4, 6])
+def test_late_bloomers_are_named_though_the_sampler_soon_proposes_little_else(seed):
+    def sleepers(job, curve, progress):
+        return curve if job.config["x2"] < 0.6 else np.where(progress < 0.15, curve + 2, curve - 0.3)
+
+    result = healthy(sleepers, schedule=ha.Schedule(), sampler="model", workers=1, seed=seed)
+    (finding,) = found(result, "rung_misleads")
+    assert finding.evidence["grace_period"] == 9
+
+
+@pytest.mark.parametrize("seed", [18, 30, 35])
+def test_few_completed_trials_can_show_that_a_rung_misleads_but_not_that_it_is_safe(seed):
+    settings = {"schedule": ha.Schedule(), "steps": 40, "budget": 400, "seed": seed}
+    misled, sound = healthy(noisy_warm_up, **settings), healthy(**settings)
+    for result in (misled, sound):
+        assert 0 < sum(trial.status is ha.Status.COMPLETED for trial in result.trials) < 3
+    assert found(misled, "rung_misleads")
+    assert not found(sound, "rung_misleads") + found(sound, "grace_period")
+
+
+@pytest.mark.parametrize("seed", [4, 5])
+def test_a_trial_that_was_only_spared_does_not_count_among_the_best(seed):
+    assert not found(healthy(schedule=ha.Schedule(), budget=150, seed=seed), "rung_misleads")
+
+
+def test_a_low_agreement_is_no_fault_where_every_leader_was_ahead():
+    result = healthy(noise=0)
+    result.lessons = [Lesson(result.ladders[0].group, 1, agreement=-0.1, trials=32)]
+    assert not found(result, "rung_misleads")
