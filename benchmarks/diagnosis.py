@@ -55,7 +55,7 @@ class Basin(Bowl):
         return self.noise_level * (rng.normal() + rng.normal(size=STEPS))
 
 
-#: The checks' thresholds were chosen on "tuning" alone.
+#: The checks were developed on "tuning" and on the first 144 seeds of "held-out". Confirm them with --first-seed.
 PROBLEMS = {"tuning": [Basin], "held-out": [Bowl, Conditional, Wide, HeavyTails]}
 
 
@@ -132,12 +132,13 @@ FAULTS: dict[str, tuple[str | None, list[str]]] = {
 }
 
 
-def errors(problems: str, sampler: str, searches: int) -> None:
+def errors(problems: str, sampler: str, searches: int, first_seed: int) -> None:
     """Count the claims made about sound problems, then each fault's misses and false claims."""
     kinds = PROBLEMS[problems]
 
     def claims_under(fault: str, count: int) -> list[set[str]]:
-        return [claims(*search(kinds[seed // 2 % len(kinds)], fault, seed, sampler)) for seed in range(count)]
+        seeds = range(first_seed, first_seed + count)
+        return [claims(*search(kinds[seed // 2 % len(kinds)], fault, seed, sampler)) for seed in seeds]
 
     sound = claims_under("none", 2 * searches)
     # A short grace period is right for these problems, so only advice to lengthen it counts against them.
@@ -193,5 +194,9 @@ if __name__ == "__main__":
     parser.add_argument("--problems", default="held-out", choices=PROBLEMS)
     parser.add_argument("--sampler", default="model", choices=["model", "random", "sobol"])
     parser.add_argument("--searches", type=int, default=72, help="for each fault; twice as many are sound")
+    parser.add_argument("--first-seed", type=int, default=0, help="to confirm a change on other searches")
     arguments = parser.parse_args()
-    errors(arguments.problems, arguments.sampler, arguments.searches) if arguments.measure == "errors" else speed()
+    if arguments.measure == "errors":
+        errors(arguments.problems, arguments.sampler, arguments.searches, arguments.first_seed)
+    else:
+        speed()
