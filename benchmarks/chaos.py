@@ -153,7 +153,7 @@ class Watched:
         result, limits = self.check(), SEARCHES[self.number % len(SEARCHES)]
         assert result and result.best and result.best.checkpoint
         assert all(run.status != "running" for run in self.runs.values())
-        assert json.loads((result.best.checkpoint / "state").read_text()) == [result.best.id, STEPS]
+        assert json.loads((result.best.checkpoint / "state").read_text()) == [result.models[0].id, STEPS]
         assert len(result.trials) == limits.get("n_trials", len(result.trials))
         assert result.used <= limits.get("budget", result.used) + WORKERS
         assert (result.estimate is not None) == ("retrain" in limits)

@@ -12,6 +12,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from brackets.checks import one_of
+from brackets.scores import mean
 from hyperasha.analysis.snapshot import Snapshot
 from hyperasha.records import Estimate, TrialRecord
 from hyperasha.storage.codec import name_of
@@ -85,6 +86,7 @@ def overview(result: Snapshot) -> Row:
         "failures": result.failures,
         "best": best and _run_summary(best) | {"config": best.config, "checkpoint": best.checkpoint},
         "estimate": _estimate(result.estimate),
+        "comparisons": {name: _estimate(comparison) for name, comparison in result.comparisons.items()},
         "tied": [finalist.id for finalist in result.tied],
         "shortlist": [_run_summary(trial) | {"config": trial.config} for trial in result.shortlist()],
     }
@@ -104,7 +106,8 @@ def as_text(value: Any) -> str:
 
 
 def _estimate(estimate: Estimate | None) -> Row | None:
-    return {name: x if math.isfinite(x) else None for name, x in asdict(estimate).items()} if estimate else None
+    fields = {name: x for name, x in vars(estimate).items() if name != "runs"} if estimate else {}
+    return {name: None if isinstance(x, float) and not math.isfinite(x) else x for name, x in fields.items()} or None
 
 
 def _run_summary(run: TrialRecord) -> Row:
@@ -127,6 +130,7 @@ def _run_in_full(run: TrialRecord) -> Row:
         "curve": run.curve,
         "samples": [(resource, list(samples)) for resource, samples in run.samples.items()],
         "metrics": list(run.metrics.items()),
+        **({"parts": [_run_in_full(part) | {"task": part.task} for part in run.parts]} if run.parts else {}),
     }
 
 
@@ -138,6 +142,11 @@ def _run_row(run: TrialRecord) -> Row:
     row |= _cells("config", run.config)
     if run.forecast is not None:
         row["forecast"] = run.forecast
+    if run.task is not None:
+        row["task"] = run.task
+    for task in dict.fromkeys(part.task for part in run.parts if part.task is not None):
+        scores = [part.score for part in run.parts if part.task == task and part.score is not None]
+        row[f"score.{task}"] = mean(scores) if scores else None
     for metrics in run.metrics.values():
         row |= _cells("metric", metrics)
     return row
@@ -159,13 +168,17 @@ def _retraining(result: Snapshot) -> Iterator[Row]:
     for finalist in result.finalists:
         for run in (*finalist.runs, *finalist.tests):
             yield {"finalist": finalist.id, "phase": str(run.phase)} | _run_row(run)
+    for name, comparison in result.comparisons.items():
+        yield from ({"finalist": None, "phase": "test", "baseline": name} | _run_row(run) for run in comparison.runs)
 
 
 def _reports(result: Snapshot) -> Iterator[Row]:
-    for run in result.runs:
+    wholes = {part.id: run.id for run in result.runs for part in run.parts}
+    for run in (run for run in result.runs if not run.parts):
         phase = str(run.phase)
+        place = {"part_of": wholes[run.id], "task": run.task} if run.id in wholes else {}
         for resource, value in run.curve:
-            row = {"id": run.id, "phase": phase, "resource": resource, "value": value}
+            row = {"id": run.id, "phase": phase, "resource": resource, "value": value} | place
             yield row | _cells("metric", run.metrics[resource]) if resource in run.metrics else row
 
 

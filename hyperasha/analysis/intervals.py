@@ -43,8 +43,8 @@ class Spread:
         """Half the width of the interval for a mean of this many seeds; or infinity, and how many more are needed."""
         groups = [self.own] if len(self.own) > OWN_DEGREES else [self.own, *filter(None, self.others)]
         degrees = sum(len(group) - 1 for group in groups)
-        if degrees < FEWEST_DEGREES:
-            return math.inf, FEWEST_DEGREES - degrees
+        if (missing := max(FEWEST_DEGREES - degrees, 2 - seeds)) > 0:
+            return math.inf, missing
         deviations = [_deviation(group) for group in groups]
         if not any(deviations) and not self.may_be_constant and not self.unseen_drop:
             return math.inf, max(1, RUNS_TO_SEE_COLLAPSE - degrees - 1)
@@ -71,7 +71,7 @@ def interval(values: Sequence[float]) -> Estimate | None:
         return None
     centre, count = mean(list(values)), len(values)
     margin = _student(count - 1) * statistics.stdev(values) / math.sqrt(count) if count > 1 else math.inf
-    return Estimate(centre, centre - margin, centre + margin, count)
+    return Estimate(centre, centre - margin, centre + margin, count, more_seeds=int(count == 1))
 
 
 def estimate(rows: Sequence[Row], kind: str, sign: int, spread: Spread, less: Sequence[Row] = ()) -> Estimate | None:
@@ -84,7 +84,7 @@ def estimate(rows: Sequence[Row], kind: str, sign: int, spread: Spread, less: Se
 
     centre, (margin, more_seeds) = measure(lambda all_rows: all_rows), spread.margin(len(rows))
     low, high = centre - margin, centre + margin
-    if kind != "mean" and len(rows) > 1 and not more_seeds:
+    if kind != "mean" and not more_seeds:
         below, above = _bootstrap(measure, len(rows), len(rows[0]))
         is_enough = len(rows) * len(rows[0]) >= FEWEST_TO_RESAMPLE and len(rows) > FEWEST_DEGREES and below < above
         low, high = (below, above) if is_enough else (min(low, below), max(high, above))

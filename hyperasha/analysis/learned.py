@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from brackets.lessons import Lesson
 from hyperasha.analysis.snapshot import Snapshot
+from hyperasha.analysis.tasks import stages
 from hyperasha.analysis.text import counted, listed, number
 
 FEWEST_TRIALS = 4  # that went on from a rung, before anything is said about it
@@ -22,7 +23,7 @@ def learned(result: Snapshot) -> list[str]:
     if sentences and len(used) > 1 and result.settings["schedule"]["allocation"] == "adaptive":
         shares = (f"{used[grace] / sum(used.values()):.0%} to {number(grace)}" for grace in sorted(used))
         sentences.append(f"By grace period, the resource went {listed(shares)}.")
-    return sentences
+    return [*stages(result), *sentences]
 
 
 def _sentence(lesson: Lesson) -> str:

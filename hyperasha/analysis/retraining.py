@@ -4,20 +4,21 @@ import math
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
+from itertools import chain
 
 from brackets.race import paired_gaps
 from brackets.scores import Final, Forecast
 from brackets.summaries import Row, summary
 from brackets.trials import COMPLETED
+from hyperasha.analysis.collapses import collapse_limit, has_fallen_neighbour, healthy_scatter
 from hyperasha.analysis.intervals import RUNS_TO_SEE_COLLAPSE, Spread, estimate, interval
 from hyperasha.records import Comparison, Estimate, Finalist, TrialRecord
 from hyperasha.state import ranking
 from hyperasha.state.runs import Retraining, Run
 from hyperasha.state.search_state import SearchState
 
-# A run has collapsed if it falls short of the healthy ones by this share of what training gains, and by this many
-# times their own scatter.
-LOST_SHARE, SCATTERS = 0.5, 6
+ENOUGH_DEGREES = 4  # of freedom; with fewer, the finalists' runs in the search count too
 FEWEST_FOR_BOUNDS = 6  # runs of one configuration; fewer may all lie on one side of its mean
 
 
@@ -29,6 +30,7 @@ class Retrained:
         self._kind = retraining.race.statistic
         self._rows = {trial: self._all_rows(trial) for trial in retraining.runs}
         self._losses = {trial: [summary([row], self._kind) for row in rows] for trial, rows in self._rows.items()}
+        self._fresh = {trial: own[state.runs[trial].status is COMPLETED :] for trial, own in self._losses.items()}
         seen = [
             state.sign * value
             for run in state.runs
@@ -64,7 +66,10 @@ class Retrained:
         found, rows = self._estimate(winner, tests), self._rows_of(tests)
         if found is None:
             return None
-        limits = [self._collapse_limit(column) for column in zip(*self._rows[winner], strict=True)]
+        limits = [
+            collapse_limit(column, self._untrained, healthy_scatter([column]))
+            for column in zip(*self._rows[winner], strict=True)
+        ]
         fallen = [loss > limit for row in rows for loss, limit in zip(row, limits, strict=True)]
         return replace(found, collapsed=sum(fallen) / len(fallen))
 
@@ -88,30 +93,44 @@ class Retrained:
 
     def _estimate(self, trial: int, runs: Iterable[Run]) -> Estimate | None:
         rows = self._rows_of(runs)
+        if not self._retraining.pooled and self._kind == "mean":
+            return interval([self._state.sign * loss for (loss,) in rows])
         return estimate(rows, self._kind, self._state.sign, self._spread(trial)) if rows else None
 
     def _spread(self, trial: int) -> Spread:
-        state, own = self._state, self._losses[trial]
-        others = [losses for rival, losses in self._losses.items() if rival != trial]
-        best = min(own, default=math.nan)
+        # A finalist was picked for its luck in the search, so that run would widen every interval.
+        fresh = self._fresh
+        groups = (
+            fresh if sum(len(losses) - 1 for losses in fresh.values() if losses) >= ENOUGH_DEGREES else self._losses
+        )
+        own, others = self._losses[trial], [losses for rival, losses in groups.items() if rival != trial]
+        best, seeds_matter = min(own, default=math.nan), self._retraining.seeds_matter or len(set(own)) > 1
         # Where seeds or configurations tie at the best score, that is a cap, and all that can happen is a fall.
-        shared = any(run.status is COMPLETED and run.key == best and run.id != trial for run in state.trials)
-        is_capped = shared or (self._retraining.seeds_matter and own.count(best) > 1)
-        has_fallen = any(max(losses) > self._collapse_limit(losses) for losses in (own, *others) if losses)
-        has_evidence = self._retraining.seeds_matter or len(own) >= RUNS_TO_SEE_COLLAPSE
-        drop = max(0, self._untrained - best) if is_capped and has_evidence and not has_fallen else 0
-        spread = Spread(own, others, drop, may_be_constant=not is_capped or len(own) >= RUNS_TO_SEE_COLLAPSE)
+        shared = any(run.status is COMPLETED and run.key == best and run.id != trial for run in self._state.trials)
+        is_capped = shared or (seeds_matter and own.count(best) > 1)
+        drop = 0.0
+        if seeds_matter and not self._has_fallen(groups.values()) and (is_capped or self._may_fall):
+            drop = max(0, self._untrained - best)
+        spread = Spread(groups[trial], others, drop, not is_capped or len(own) >= RUNS_TO_SEE_COLLAPSE)
         return replace(spread, bounds=self._bounds) if len(own) >= FEWEST_FOR_BOUNDS or is_capped else spread
 
-    def _collapse_limit(self, losses: Sequence[float]) -> float:
-        healthy = sorted(losses)[: max(2, len(losses) // 2)]
-        usual = statistics.median(healthy) if len(losses) > 2 else healthy[0]
-        scatter = statistics.pstdev(healthy) if len(losses) > 2 else 0
-        gain = self._untrained - usual
-        return usual + max(LOST_SHARE * gain, SCATTERS * scatter) if gain > 0 else math.inf
+    def _has_fallen(self, groups: Iterable[list[float]]) -> bool:
+        scatter = healthy_scatter(self._losses.values())
+        return any(max(losses) > collapse_limit(losses, self._untrained, scatter) for losses in groups if losses)
+
+    @cached_property
+    def _may_fall(self) -> bool:
+        """Whether a finalist or a neighbour of the leader has collapsed, in a run that adds nothing to the spread."""
+        state, retraining = self._state, self._retraining
+        # Against its own run in the search alone, a run may seem to have fallen because that one was lucky.
+        if self._has_fallen(self._losses.values()) and self._has_fallen([list(chain(*self._fresh.values()))]):
+            return True
+        leader = max(self._losses, key=lambda trial: len(self._losses[trial]))
+        runs = [run for run in (*retraining.runs[leader], *retraining.tests[leader]) if run.status is COMPLETED]
+        return not state.parts and has_fallen_neighbour(runs, state.trials, state.sign)
 
     def _all_rows(self, trial: int) -> list[Row]:
-        """All of a finalist's full trainings. That of the search was lucky, which can only widen an interval."""
+        """All of a finalist's full trainings, beginning with that of the search."""
         state, run = self._state, self._state.runs[trial]
         first = self._rows_of([run])
         # Under the default score, the search measured its curve in another way. A returned number stands as it is.

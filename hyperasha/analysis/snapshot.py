@@ -18,12 +18,12 @@ from brackets.ladder import Ladder
 from brackets.lessons import Lesson
 from brackets.trials import PASSING
 from hyperasha.analysis.retraining import Retrained
-from hyperasha.records import Comparison, Estimate, FailureKind, Finalist, Phase, RungRow, TrialRecord
+from hyperasha.records import Comparison, Estimate, FailureKind, Finalist, Limits, Phase, RungRow, TrialRecord
 from hyperasha.state import ranking
 from hyperasha.state.runs import Run
 from hyperasha.state.search_state import SearchState
 from hyperasha.storage import checkpoints, migration
-from hyperasha.storage.codec import detached
+from hyperasha.storage.codec import Codec, detached
 
 
 class Snapshot:
@@ -66,7 +66,9 @@ class Snapshot:
     def __init__(self, state: SearchState, now: float | None = None) -> None:
         ledger = state.ledger
         self.settings: dict[str, Any] = state.codec.decode(msgspec.structs.asdict(state.definition))
-        self.settings |= asdict(ledger.limits)
+        self.settings |= _plain(ledger.limits, state.codec)
+        if not state.parts:
+            del self.settings["across"]
         self.mode: str = state.definition.mode
         self.sign = state.sign  # a score times this is lower when better
         self.max_resource: float = state.definition.max_resource
@@ -78,7 +80,7 @@ class Snapshot:
         self.judgments = list(state.judgments)
         self._lessons, self.lessons = state.lessons, list(state.lessons.values())
         self.lesson_history = list(state.lesson_history)
-        self.sessions = [(time, asdict(limits)) for time, limits in state.sessions]
+        self.sessions = [(time, _plain(limits, state.codec)) for time, limits in state.sessions]
         lister = _checkpoint_lister(state)
         records = self.runs = [record_of(state, run, self.elapsed, lister) for run in state.runs]
         self.trials = [records[run.id] for run in state.trials]
@@ -169,6 +171,17 @@ class Snapshot:
         return rows
 
 
+def _plain(limits: Limits, codec: Codec) -> dict[str, Any]:
+    """Limits as plain data. Baselines and a statistic show only where they were asked for."""
+    data = asdict(limits)
+    if data["retrain"]:
+        data["retrain"] = {
+            name: codec.decode(value) for name, value in data["retrain"].items() if (name, value) not in _UNASKED
+        }
+    return data
+
+
+_UNASKED = (("baselines", None), ("statistic", "mean"))
 Lister = Callable[[int], list[tuple[float, Path]]]
 
 

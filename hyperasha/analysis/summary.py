@@ -4,11 +4,12 @@ from collections import Counter
 from typing import NamedTuple
 
 from brackets import Status
+from hyperasha.analysis import tasks
 from hyperasha.analysis.causes import causes
 from hyperasha.analysis.diagnosis import cautions
 from hyperasha.analysis.learned import learned
 from hyperasha.analysis.snapshot import Snapshot
-from hyperasha.analysis.text import config_text, interval_text, number, printable, table
+from hyperasha.analysis.text import Table, config_text, counted, interval_text, number, printable, table
 from hyperasha.records import Finalist, TrialRecord
 
 
@@ -20,15 +21,6 @@ class WinnerScore(NamedTuple):
     basis: str
 
 
-class Shortlist(NamedTuple):
-    """A table of the best configurations. Its last `text_columns` hold text, and the others numbers."""
-
-    title: str
-    header: list[str]
-    rows: list[tuple[object, ...]]
-    text_columns: int
-
-
 NO_WINNER = "No trial has a score."
 
 
@@ -37,7 +29,8 @@ def summary(result: Snapshot) -> str:
     parts = [
         _winner(result),
         _findings(result),
-        _shortlist(result),
+        _lines(tasks.by_task(result)),
+        _lines(shortlist(result)),
         totals(result),
         learned(result),
         _rung_tables(result),
@@ -49,7 +42,7 @@ def winner_score(result: Snapshot, best: TrialRecord) -> WinnerScore:
     """The most trustworthy score that the winner has: on its test seeds, its retraining seeds or its search seed."""
     better = f"{'lower' if result.mode == 'min' else 'higher'} is better"
     if estimate := result.estimate:
-        ends = f"95% interval {interval_text(estimate)}, " if estimate.seeds > 1 else ""
+        ends = "" if estimate.more_seeds else f"95% interval {interval_text(estimate)}, "
         return WinnerScore("Estimate", number(estimate.mean), f"({ends}test seeds: {estimate.seeds}; {better})")
     retrained = result.finalists[0].interval if result.finalists else None
     seeds = f"{retrained.seeds} seeds" if retrained and retrained.seeds > 1 else "one seed"
@@ -58,30 +51,49 @@ def winner_score(result: Snapshot, best: TrialRecord) -> WinnerScore:
 
 
 def winner_doubts(result: Snapshot, best: TrialRecord) -> list[str]:
-    """Sentences on why the winner's score may not hold."""
+    """Sentences on what the winner's score means, and why it may not hold."""
     lines = []
     if best.status is not Status.COMPLETED and not result.finalists:
         lines.append(f"It has trained for only {number(best.resource)} of {number(result.max_resource)}.")
     tests = result.finalists[0].tests if result.finalists else ()
     if failed := sum(run.status is Status.FAILED for run in tests):
         lines.append(f"It failed on {failed} of its {len(tests)} test seeds.")
+    if estimate := result.estimate:
+        lines.append(f"That is the {_statistic(estimate.statistic)} of each run's {_measure(result)}.")
+        if estimate.more_seeds:
+            lines.append(f"An interval needs {counted(estimate.more_seeds, 'more test seed')}.")
+        if estimate.collapsed:
+            lines.append(f"{estimate.collapsed:.0%} of its test runs collapsed.")
+    lines += tasks.comparisons(result)
     if result.tied:
         rivals = ", ".join(str(finalist.id) for finalist in result.tied)
         lines.append(f"The retraining seeds can't tell it apart from trial{'s' * (len(result.tied) > 1)} {rivals}.")
     return lines
 
 
-def shortlist(result: Snapshot) -> Shortlist:
+def _statistic(kind: str) -> str:
+    return {"iqm": "IQM", "worst": "worst task's mean"}.get(kind, kind)
+
+
+def _measure(result: Snapshot) -> str:
+    """The name of what a retraining run's curve is turned into."""
+    score = result.settings["score"]
+    name = "final value" if score["name"] == "Forecast" else printable(f"{score.get('function', score['name'])} score")
+    return f"normalised {name}" if result.across and (result.across.normalize or len(result.scales) > 1) else name
+
+
+def shortlist(result: Snapshot) -> Table:
     """The finalists on their retraining seeds, or else the best trials."""
     if any(finalist.runs for finalist in result.finalists):
-        header = ["trial", "mean", "95% interval", "seeds", "failed", "in search", "config"]
-        return Shortlist("Shortlist, retrained on shared seeds", header, list(map(_finalist_row, result.finalists)), 1)
+        kind = next((f.interval.statistic for f in result.finalists if f.interval), "mean")
+        header = ["trial", _statistic(kind), "95% interval", "seeds", "failed", "in search", "config"]
+        return Table("Shortlist, retrained on shared seeds", header, list(map(_finalist_row, result.finalists)), 1)
     trials = result.shortlist()
     numbers = ["score", "forecast", "resource"]
     if all(trial.forecast in (None, trial.score) for trial in trials):
         numbers.remove("forecast")
     rows = [(t.id, *(number(getattr(t, name)) for name in numbers), t.status, config_text(t.config)) for t in trials]
-    return Shortlist("Shortlist", ["trial", *numbers, "status", "config"], rows, 2)
+    return Table("Shortlist", ["trial", *numbers, "status", "config"], rows, 2)
 
 
 def _finalist_row(finalist: Finalist) -> tuple[object, ...]:
@@ -105,9 +117,8 @@ def _findings(result: Snapshot) -> list[str]:
         return [f"The diagnosis can't read this search: {printable(repr(error))}"]
 
 
-def _shortlist(result: Snapshot) -> list[str]:
-    title, header, rows, text_columns = shortlist(result)
-    return [title, *table(header, rows, text_columns)] if rows else []
+def _lines(shown: Table) -> list[str]:
+    return [shown.title, *table(shown.header, shown.rows, shown.text_columns)] if shown.rows else []
 
 
 def used_text(result: Snapshot) -> str:

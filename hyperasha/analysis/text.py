@@ -2,12 +2,21 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hyperasha.records import Estimate
 from hyperasha.storage.codec import name_of
+
+
+class Table(NamedTuple):
+    """A table to print or show. Its last `text_columns` hold text, and the others numbers."""
+
+    title: str
+    header: list[str]
+    rows: list[tuple[object, ...]]
+    text_columns: int
 
 
 def number(value: float | None) -> str:

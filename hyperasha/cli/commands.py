@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,13 +21,18 @@ from hyperasha.execution.command.arguments import (
     mentioned,
 )
 from hyperasha.execution.command.reports import Reporting, compile_pattern
+from hyperasha.execution.command.sources import scripts_mention
 
 _SHELL_SYNTAX = re.compile(r"[|&;]+|\d?[<>].*|.*;")
 
 
-def command_line(keys: Table, folder: Path, options: Mapping[str, list[Any]], always: Set[str]) -> CommandLine:
+def command_line(
+    keys: Table, folder: Path, options: Mapping[str, list[Any]], always: Set[str], tasks: Sequence[Any] = ()
+) -> CommandLine:
     """`options` has every parameter, with the values of those that are choices. No configuration lacks `always`."""
-    known, optional = {*options, *BUILT_IN}, options.keys() - always
+    if tasks and "task" in options:
+        raise ValueError("{task} stands for the task of [across], so give the parameter 'task' another name")
+    known, optional = {*options, *BUILT_IN, *(["task"] if tasks else [])}, options.keys() - always
     env = _env(keys.get("env", {}), known)
     with within("command"):
         groups = _groups(keys["command"], known, optional)
@@ -36,7 +41,12 @@ def command_line(keys: Table, folder: Path, options: Mapping[str, list[Any]], al
         resume = keys.get("resume", False)
         resuming = [] if isinstance(resume, bool) else _groups(resume, known, optional)
     choices = {name: values for name, values in options.items() if values}
-    line = CommandLine(groups, resuming, _argument(keys), booleans(keys), env, folder, keys["max_resource"], choices)
+    line = CommandLine(
+        groups, resuming, _argument(keys), booleans(keys), env, folder, keys["max_resource"], choices, tasks
+    )
+    words = [*itertools.chain(*groups), *env.values()]
+    if len(tasks) > 1 and "task" not in mentioned(words) and not scripts_mention(line, "HYPERASHA_TASK"):
+        raise ValueError("[across] has tasks, so the command must be told which to train: put {task} in it")
     if line.booleans == "flag" and "booleans" not in keys:
         for name in filter(line.appends, choices):
             if any(value is False for value in choices[name]):
@@ -75,7 +85,8 @@ def reporting(keys: Table) -> Reporting:
         if "resource" in groups and "resource_step" in keys:
             raise ValueError("resource_step is for lines without a resource, but the pattern has one")
     offset = number("resource_offset", keys.get("resource_offset", 0))
-    return Reporting(pattern, offset, positive("resource_step", keys.get("resource_step", 1)), resumes(keys))
+    every = positive("report_every", keys["report_every"]) if "report_every" in keys else None
+    return Reporting(pattern, offset, positive("resource_step", keys.get("resource_step", 1)), resumes(keys), every)
 
 
 def _argument(keys: Table) -> list[str]:

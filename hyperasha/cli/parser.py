@@ -87,6 +87,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         "print the winning configuration, or the command that trains it",
         "examples:\n  hyperasha best runs/a -o final.toml\n  hyperasha best runs/a -f command -o final.sh",
     )
+    sub.add_argument("--top", type=int, metavar="N", help="a list of the best N, in place of the winner alone")
     _add_format(sub, "json", "toml", "command")
     _add_output(sub, "default: stdout")
 

@@ -19,6 +19,7 @@ from hyperasha.cli.searchfile import LIMITS, SearchFile
 from hyperasha.cli.tables import typed, within
 from hyperasha.execution.command.objective import Command
 from hyperasha.execution.driver import Runner
+from hyperasha.records import completed_scores
 from hyperasha.result import Result
 from hyperasha.storage import paths
 from hyperasha.trial import Trial
@@ -181,7 +182,7 @@ def _resumed_by(command: str, directory: Path, *options: str) -> Iterator[None]:
 
 def _show_result(result: Result, as_json: bool) -> None:
     winner(result)
-    if result.estimate and result.estimate.low == result.estimate.high:
+    if result.estimate and result.estimate.seeds > 1 and len(set(completed_scores(result.finalists[0].tests))) == 1:
         note("all test seeds gave one score; unless training is deterministic, make it use {seed} or trial.seed")
     if as_json:
         show_json(export.overview(result))
@@ -194,7 +195,9 @@ def _show_first_trial(tuner: Tuner, runner: Runner, as_json: bool) -> None:
     assert job is not None
     arguments = None
     if isinstance(command, Command):
-        arguments = command.line.arguments(Trial(job.config, job.seed, job.trial), command.workspace(job.trial))
+        arguments = command.line.arguments(
+            Trial(job.config, job.seed, job.trial, task=job.task), command.workspace(job.trial)
+        )
     if as_json:
         show_json({"config": job.config, "seed": job.seed, "command": arguments, "settings": tuner.result().settings})
     else:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from brackets import Schedule
+from brackets import Across, Schedule
 from brackets.checks import positive
 from hyperasha.cli import commands, tables
 from hyperasha.cli.functions import Function
@@ -21,11 +21,22 @@ from hyperasha.space.parameters import Choice
 from hyperasha.trial import Objective
 
 LIMITS = ("budget", "n_trials", "timeout")
-_FOR_COMMANDS = ("argument", "booleans", "env", "pattern", "resource_offset", "resource_step", "resume")
+_FOR_COMMANDS = ("argument", "booleans", "env", "pattern", "report_every", "resource_offset", "resource_step", "resume")
 #: The keys that say what a trial does.
 TRAINING = ("objective", "command", *_FOR_COMMANDS)
 _SEARCH = ("mode", "max_resource", *LIMITS, "space", "configs", "constraint", "schedule", "score", "sampler", "retrain")
-KEYS = (*TRAINING, *_SEARCH, "seed", "n_jobs", "gpus", "threads", "trial_timeout", "directory", "allow_changes")
+KEYS = (
+    *TRAINING,
+    *_SEARCH,
+    "across",
+    "seed",
+    "n_jobs",
+    "gpus",
+    "threads",
+    "trial_timeout",
+    "directory",
+    "allow_changes",
+)
 _COMMON_PARAMETERS = ("env", "mode", "objective", "resume", "sampler", "schedule", "score")
 
 
@@ -94,12 +105,18 @@ class SearchFile:
             "configs": self._configs(),
             "schedule": tables.schedule(keys.get("schedule", {})),
             "retrain": tables.retrain(keys.get("retrain", False)),
+            "across": self.across(),
             "score": self.score(),
         }
         if self.baseline:
             full = positive("max_resource", keys["max_resource"])
             search |= {"sampler": "random", "schedule": Schedule(brackets=[full])}
         return search
+
+    def across(self) -> Across | None:
+        """The `across` argument."""
+        _check_plain("across", self.keys.get("across"))
+        return tables.across(self.keys.get("across"))
 
     def allows_changes(self) -> bool:
         """Whether scores that other code made may be mixed with new ones."""
@@ -130,7 +147,8 @@ class SearchFile:
             if name not in space.params or value is False:
                 options.setdefault(name, []).append(value)
         always = set(space.params) - set(space.conditions) if space.params else set(options).intersection(*configs)
-        return commands.command_line(self.keys, self.folder, options, always)
+        tasks = (self.across() or Across()).tasks or ()
+        return commands.command_line(self.keys, self.folder, options, always, tasks)
 
     def _parameters(self) -> Table:
         space = self.keys.get("space", {})

@@ -77,6 +77,7 @@ def _data(state: str, result: Result) -> dict[str, Any]:
     running = [
         {"id": run.id, "phase": run.phase, "resource": run.resource, "score": run.score, "config": run.config}
         for run in _unfinished(result)
+        if not run.parts
     ]
     return {"state": state, **export.overview(result), "running": running}
 
@@ -90,7 +91,7 @@ def _headline(state: str, result: Result) -> str:
 
 
 def _text(state: str, result: Result) -> str:
-    lines, runs = [_headline(state, result)], _unfinished(result)
+    lines, runs = [_headline(state, result)], [run for run in _unfinished(result) if not run.parts]
     if runs and state != "ended":
         rows = [(r.id, r.phase, number(r.resource), number(r.score), config_text(r.config)) for r in runs[:_LISTED]]
         lines += ["", f"{state.capitalize()}: {len(runs)}"]

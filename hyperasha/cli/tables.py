@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, TypeVar
 
-from brackets import Bracket, Retrain, Schedule
+from brackets import Across, Bracket, Retrain, Schedule
 from brackets.checks import hint, one_of
 from brackets.scores import BUILT_IN, Score
 from hyperasha.space.parameters import Choice, Float, Int
@@ -17,7 +17,7 @@ T = TypeVar("T")
 _TYPE_NAMES = {str: "a string", bool: "true or false", list: "a list", dict: "a table"}
 _PARAMETERS: dict[str, type[Float | Int | Choice]] = {"float": Float, "int": Int, "choice": Choice}
 _PARAMETER_KEYS = ["type", "low", "high", "log", "step", "options", "when"]
-_SCORES = {re.sub("(?<=.)(?=[A-Z])", "_", name).lower(): kind for name, kind in BUILT_IN.items()}
+_SCORES = {re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower(): kind for name, kind in BUILT_IN.items()}
 # What other tuners call the same things.
 _SYNONYMS = {
     "min": "low",
@@ -125,7 +125,21 @@ def retrain(given: object) -> Retrain | None:
     if not isinstance(given, dict):
         raise TypeError(f"retrain must be true, false or a table, got {given!r:.80}")
     with within("retrain"):
-        return build(Retrain, given)
+        return build(Retrain, {key: folded(value) for key, value in given.items()})
+
+
+def across(given: object) -> Across | None:
+    """The table [across], or a list of tasks."""
+    if given is None:
+        return None
+    table = dict(typed("across", {"tasks": given} if isinstance(given, list) else given, dict))
+    with within("across"):
+        if "aggregate" in table:
+            table["aggregate"] = folded(table["aggregate"])
+        if isinstance(ends := table.get("normalize"), dict) and isinstance(table.get("tasks"), list):
+            # TOML's keys are all strings.
+            table["normalize"] = ends | {task: ends[str(task)] for task in table["tasks"] if str(task) in ends}
+        return build(Across, table)
 
 
 def score(given: object) -> Score:

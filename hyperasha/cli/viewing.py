@@ -11,6 +11,7 @@ from typing import Any
 import tomli_w
 
 from brackets import Status
+from brackets.checks import whole
 from hyperasha.analysis import export as tables
 from hyperasha.api import load
 from hyperasha.cli import stored
@@ -23,7 +24,7 @@ from hyperasha.trial import Trial
 
 
 def best(args: Namespace) -> None:
-    """Print the winner's configuration, or the command that trains it, and nothing else."""
+    """Print the winner's configuration, or the command that trains it, and nothing else. With --top, a list."""
     form = _format(args, "json", "toml")
     result = load(args.directory)
     trial = winner(result)
@@ -33,12 +34,18 @@ def best(args: Namespace) -> None:
         note("the search is still running, so the winner may change")
     elif was_cut_off(result):
         note("the search was interrupted, so the winner may change when it goes on")
+    trials = result.shortlist(whole("--top", args.top, 1)) if args.top is not None else [trial]
     if form == "command":
-        _deliver(args, _command(args.directory.resolve(), trial) + "\n", private=True)  # [env] may hold secrets
+        lines = (line for one in trials for line in _commands(args.directory.resolve(), one))
+        _deliver(args, "".join(f"{line}\n" for line in lines), private=True)  # [env] may hold secrets
         return
-    if holds_opaque(trial.config):
+    configs = [one.config for one in trials]
+    if holds_opaque(configs):
         note("the configuration holds Python objects, which are written as their names")
-    _deliver(args, _toml(trial.config) if form == "toml" else tables.dumps(trial.config, indent=2) + "\n")
+    if form == "toml":  # a list is written as a search file takes it
+        _deliver(args, _toml(trial.config) if args.top is None else _toml({"configs": configs}))
+    else:
+        _deliver(args, tables.dumps(trial.config if args.top is None else configs, indent=2) + "\n")
 
 
 def diagnose(args: Namespace) -> None:
@@ -78,13 +85,15 @@ def _format(args: Namespace, default: str, other: str) -> str:
     return args.format or (suffix if suffix in (default, other) else "json" if args.json else default)
 
 
-def _command(directory: Path, trial: TrialRecord) -> str:
+def _commands(directory: Path, trial: TrialRecord) -> list[str]:
+    """A line for each task."""
     search = stored.recall(directory)
     if search is None or "command" not in search.keys:
         raise ValueError(f"--format command needs a search that ran a command, but {str(directory)!r} ran a function")
     # A folder for each winner, so that a command which resumes by itself never finds another's weights.
-    checkpoint = directory / paths.FINAL / str(trial.id)
-    return search.command_line().for_shell(Trial(trial.config, trial.seed, trial.id), checkpoint)
+    checkpoint, line = directory / paths.FINAL / str(trial.id), search.command_line()
+    folders = {task: checkpoint / str(place) for place, task in enumerate(line.tasks)} or {None: checkpoint}
+    return [line.for_shell(Trial(trial.config, trial.seed, trial.id, task=task), own) for task, own in folders.items()]
 
 
 def _toml(config: dict[str, Any]) -> str:

@@ -2,22 +2,27 @@
 
 import copy
 import math
+import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from brackets.checks import whole
+from hyperasha.records import TrialRecord
 from hyperasha.system.extras import needs
 from hyperasha.trial import StopTrial, Trial
 
 with needs("sb3"):
     import gymnasium
+    from stable_baselines3.common.base_class import BaseAlgorithm
     from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.evaluation import evaluate_policy
     from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
     from stable_baselines3.common.save_util import load_from_pkl, load_from_zip_file, recursive_setattr
-    from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_normalize
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize, unwrap_vec_normalize
+
+Model = TypeVar("Model", bound=BaseAlgorithm)
 
 _MODEL, _REPLAY_BUFFER, _NORMALIZER = "model.zip", "replay_buffer.pkl", "vecnormalize.pkl"
 _COUNTERS = ("_n_updates", "_episode_num", "_n_calls", "exploration_rate")  # the last two are DQN's
@@ -71,6 +76,26 @@ class SB3Callback(BaseCallback):
         self.checkpoint = checkpoint
         self._reported = trial.curve[-1][0] if trial.curve else trial.start
         self._max_steps = trial.rungs[-1] if trial.rungs else math.inf
+
+    @staticmethod
+    def load(
+        checkpoint: str | os.PathLike[str] | TrialRecord, algorithm: type[Model], env: gymnasium.Env[Any, Any] | VecEnv
+    ) -> Model:
+        """Load a model that this callback saved, ready to evaluate on ``model.get_env()``.
+
+        `checkpoint` is ``result.best.checkpoint``, or one of ``result.models``. `env` is a new environment without
+        `VecNormalize`: it is wrapped in the statistics that the model was trained with, which then stay fixed.
+        """
+        folder = checkpoint.checkpoint if isinstance(checkpoint, TrialRecord) else checkpoint
+        if folder is None:
+            raise ValueError("that run has no checkpoint; under across, pick one of result.models")
+        vector = env if isinstance(env, VecEnv) else DummyVecEnv([lambda: env])
+        if unwrap_vec_normalize(vector):
+            raise ValueError("env must not have a VecNormalize of its own, since the saved one is put around it")
+        if Path(folder, _NORMALIZER).exists():
+            vector = normalizer = VecNormalize.load(str(Path(folder, _NORMALIZER)), vector)
+            normalizer.training = normalizer.norm_reward = False
+        return algorithm.load(Path(folder, _MODEL), env=vector)
 
     def _on_training_start(self) -> None:
         if _environments(self.eval_env) & _environments(self.training_env):

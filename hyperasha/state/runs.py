@@ -141,6 +141,7 @@ class Retraining:
     limits: Limits = Limits()  # noqa: RUF009 (it is frozen)
     objective: dict[str, str] = field(default_factory=dict)
     inputs: dict[str, str] = field(default_factory=dict)
+    pooled: bool = True
     ranking: list[int] | None = None  # None while the race is on
 
     def set_tests(self, seeds: tuple[int, ...], baselines: dict[str, dict[str, Any]]) -> None:

@@ -401,6 +401,7 @@ class SearchState:
         for trial in event.trials:
             retraining.runs.setdefault(trial, [])
             retraining.tests.setdefault(trial, [])
+        retraining.pooled &= event.pooled
         retraining.set_tests(event.listed_seeds, event.baselines)
         retraining.entrants, retraining.race, retraining.test_seeds = event.trials, event.race, event.test_seeds
         retraining.limits, retraining.objective, retraining.ranking = self.ledger.limits, event.objective, None

@@ -209,6 +209,7 @@ class Shortlisted(_Event, tag="finalists"):
     objective: dict[str, str] = {}
     listed_seeds: tuple[Index, ...] = ()  # the test seeds, if the user chose them
     baselines: dict[str, dict[str, Any]] = {}  # in the form that `Codec` gives
+    pooled: bool = True  # all its runs give the spread. In format 1 they can't, as test runs had a score of their own.
 
 
 class Ranked(_Event, tag="ranking"):

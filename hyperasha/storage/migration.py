@@ -46,7 +46,7 @@ class Format1:
             case "decisions":
                 return old | {"outcomes": [self._outcome(change) for change in old["trials"]]}
             case "finalists":
-                return old | {"fresh": True}
+                return old | {"fresh": True, "pooled": False}
         return old
 
     def _outcome(self, old: dict[str, Any]) -> dict[str, Any]:

@@ -42,4 +42,6 @@ def _run_checks(result: Snapshot, with_correlations: bool) -> Diagnosis:
         first_good_rung = next((f.evidence["grace_period"] for f in found if f.code == "rung_misleads"), 0)
         found += edges.findings(facts, first_good_rung)
         found += [finding for subject in (rungs, resources, audit) for finding in subject.findings(facts)]
+    if result.across:  # its rungs are stages, whose levels are no grace period that a Schedule could be given
+        found = [finding for finding in found if "grace_period" not in (finding.setting, finding.code)]
     return Diagnosis(found)

@@ -102,10 +102,10 @@ def _retrained_winner(facts: Facts) -> Iterator[str]:
         if len(rival.runs) == len(winner.runs) and merits[0] < merits[1]:
             yield f"trial {rival.id} beats the winner, trial {winner.id}, on their retraining seeds"
     estimate, tests = facts.result.estimate, completed_scores(winner.tests)
-    is_their_mean = estimate and (
-        estimate.statistic != "mean" or math.isclose(estimate.mean, mean(tests), abs_tol=1e-12)
-    )
-    if estimate and not (estimate.seeds == len(tests) and is_their_mean):
+    if estimate and (
+        estimate.seeds != len(tests)
+        or (estimate.statistic == "mean" and not math.isclose(estimate.mean, mean(tests), abs_tol=1e-12))
+    ):
         yield "the estimate is not the mean over the winner's test seeds"
 
 
@@ -125,14 +125,10 @@ def _limits(facts: Facts) -> Iterator[str]:
     if len(facts.trials) > n_trials:
         yield f"{len(facts.trials)} trials were started, with n_trials={n_trials}"
     # A later call may have been Result.retrain, which is outside the budget.
-    used = (
-        result.used
-        if len(result.sessions) == 1
-        else sum(run.resource for run in facts.trainings if run.phase is Phase.SEARCH)
-    )
+    used = result.used if len(result.sessions) == 1 else sum(run.resource for run in facts.trainings)
     if not reached(budget, used):
         # A report can land past its rung and use budget that nobody reserved, once per worker and call.
-        step = max(b - a for run in facts.trainings for a, b in pairwise((0, *run.resources, run.resource)))
+        step = max(b - a for run in facts.runs if run.spans for a, b in pairwise((0, *run.resources, run.resource)))
         # Jobs that are asked for in one tick of the clock look like one worker's, unless they are counted apart.
         together = max(Counter(stretch.start for stretch in facts.stretches).values())
         workers = together + max(stretch.worker for stretch in facts.stretches)

@@ -42,7 +42,7 @@ def _trend(trial: TrialRecord) -> float:
 
 def _wrong_mode(facts: Facts) -> Iterator[Finding]:
     # Not only the leaders count: under the wrong mode, those are the trials that never learned.
-    trials = evenly([trial for trial in facts.trials if len(trial.values) >= 3], MOST_CURVES)
+    trials = evenly([trial for trial in facts.trainings if len(trial.values) >= 3], MOST_CURVES)
     changes = [facts.sign * (trial.values[-1] - trial.values[0]) for trial in trials]
     if sum(change > 0 for change in changes) <= sum(change < 0 for change in changes):
         return  # most curves end better than they began, so their trends need not be worked out
@@ -66,7 +66,8 @@ def _wrong_mode(facts: Facts) -> Iterator[Finding]:
 
 def _still_improving(facts: Facts) -> Iterator[Finding]:
     end = facts.result.max_resource
-    trials = [t for t in facts.leaders if reached(t.resource, end) and len(t.resources) - (0 in t.resources) >= 4]
+    first_runs = (trial.parts[0] if trial.parts else trial for trial in facts.leaders)  # tasks have units of their own
+    trials = [t for t in first_runs if reached(t.resource, end) and len(t.resources) - (0 in t.resources) >= 4]
     if not trials:
         return
     late_gains, errors, whole_gains, tail_gains, sizes = np.array([_gains(trial, facts.sign) for trial in trials]).T

@@ -50,8 +50,8 @@ class Facts:
         self.sign = result.sign
         self.schedule = result.settings["schedule"]
         self.runs = result.runs
-        #: The runs that have been on a worker, which a whole under `across` never is.
-        self.trainings = [run for run in result.runs if run.spans]
+        #: The runs that trained in the search: the trials, or under `across` their parts.
+        self.trainings = [run for trial in result.trials for run in (trial.parts if result.across else [trial])]
         #: Each trial's place in `trials`, and so in an axis's values, by its id.
         self.row_of = {trial.id: row for row, trial in enumerate(self.trials)}
         current = [*result.trials, *(run for f in result.finalists for run in (*f.runs, *f.tests))]

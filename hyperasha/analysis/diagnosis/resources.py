@@ -28,9 +28,9 @@ def _resource_mismatch(facts: Facts) -> Iterator[Finding]:
     if not facts.completed or facts.running:
         return
     end = facts.result.max_resource
-    furthest = max(trial.resource for trial in facts.trials)
+    furthest = max(trial.resource for trial in facts.trainings)
     # With the arguments of `report` swapped, the "values" count from 0 or 1 and the "resources" are fractions.
-    swapped = all(trial.values[0] in (0, 1) and trial.resources[0] % 1 for trial in facts.trials if trial.values)
+    swapped = all(trial.values[0] in (0, 1) and trial.resources[0] % 1 for trial in facts.trainings if trial.values)
     swapped = swapped and isinstance(end, int) and len(facts.completed) > 1
     if SHORTEST * end <= furthest <= LONGEST * end and not swapped:
         return
@@ -61,10 +61,11 @@ def _saving(facts: Facts) -> Iterator[Finding]:
     """What the rungs saved. A trial that failed or ended by itself saved nothing, and a running one is undecided."""
     if not facts.completed or facts.running:
         return
-    used = facts.result.used - sum(run.resource for run in facts.runs if run.phase is not Phase.SEARCH)
+    used = facts.result.used - sum(run.resource for run in facts.runs if run.phase is not Phase.SEARCH and run.spans)
     # Trials may end before max_resource or report past it, so a full training is what the completed ones took.
     training = statistics.median_low(trial.resource for trial in facts.completed)
-    full = used + sum(max(0, training - trial.resource) for trial in facts.halted)
+    runs = facts.result.across.runs if facts.result.across else 1
+    full = used + runs * sum(max(0, training - trial.resource) for trial in facts.halted)
     saved = 1 - used / full if full else 0
     message = (
         f"The search's {counted(len(facts.trials), 'trial')} used {number(used)} of resource, where without the rungs "

@@ -9,7 +9,8 @@ from hyperasha.analysis import summary
 from hyperasha.analysis.diagnosis import Finding, cautions
 from hyperasha.analysis.learned import learned
 from hyperasha.analysis.snapshot import Snapshot
-from hyperasha.analysis.text import printable, value_text
+from hyperasha.analysis.tasks import by_task
+from hyperasha.analysis.text import Table, printable, value_text
 
 
 def asset(name: str) -> str:
@@ -62,8 +63,15 @@ def lessons(result: Snapshot) -> str:
 
 
 def shortlist(result: Snapshot) -> str:
-    """The finalists on their retraining seeds, or else the best trials."""
-    _, header, rows, _ = summary.shortlist(result)
+    """The finalists on their retraining seeds, or else the best trials; and the winner task by task."""
+    tasks = by_task(result)
+    return _table(summary.shortlist(result)) + (
+        f'<p class="note">{tasks.title}</p>{_table(tasks)}' if tasks.rows else ""
+    )
+
+
+def _table(shown: Table) -> str:
+    _, header, rows, _ = shown
     if not rows:
         return ""
     head = "".join(f"<th>{as_html(cell)}</th>" for cell in header)

@@ -43,10 +43,10 @@ def survival(facts: Facts) -> list[Panel]:
 def shares(facts: Facts) -> list[Panel]:
     """The brackets' shares over time."""
     spent = [
-        (end, trial.bracket or 0, trial.resource * part)
-        for trial in facts.trials
-        for (_, end), part in zip(trial.spans, _span_shares(trial), strict=True)
-        if trial.resource
+        (end, run.bracket or 0, run.resource * share)
+        for run in facts.trainings
+        for (_, end), share in zip(run.spans, _span_shares(run), strict=True)
+        if run.resource
     ]
     if not spent:
         return []

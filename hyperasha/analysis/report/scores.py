@@ -82,10 +82,11 @@ def progress(facts: Facts) -> list[Panel]:
 
 def _interval(name: str, x: float, estimate: Estimate, colour: str) -> Data:
     seeds = counted(estimate.seeds, "seed")
-    text = f"mean {number(estimate.mean)} on {seeds}<br>95% interval {interval_text(estimate)}"
+    text = f"{estimate.statistic} {number(estimate.mean)} on {seeds}<br>95% interval {interval_text(estimate)}"
     trace = dots(name, [(x, estimate.mean, text)], colour, size=10, symbol="diamond")
     if math.isfinite(margin := estimate.high - estimate.mean):
         trace["error_y"] = {"type": "data", "array": [margin], "color": colour, "thickness": 1.5, "width": 4}
+        trace["error_y"]["arrayminus"] = [estimate.mean - estimate.low]
     return trace
 
 

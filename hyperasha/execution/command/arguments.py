@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
@@ -34,7 +34,8 @@ class CommandLine:
     """How to start a command in `folder`.
 
     `groups` are its words, and `resuming` those that are added when it has a checkpoint. A parameter that has no
-    placeholder is appended as the words of `argument`. `options` has the values of each parameter that is a choice.
+    placeholder is appended as the words of `argument`. `options` has the values of each parameter that is a choice,
+    and `tasks` those of `{task}`.
     """
 
     groups: list[Group]
@@ -45,6 +46,7 @@ class CommandLine:
     folder: Path
     max_resource: float
     options: Mapping[str, list[Any]]
+    tasks: Sequence[Any] = ()
 
     def arguments(self, trial: Trial, checkpoint: Path, resuming: bool = False) -> list[str]:
         """The program and its arguments. Parameters that have no placeholder come last."""
@@ -61,9 +63,10 @@ class CommandLine:
 
     def possible_words(self) -> Iterator[str]:
         """The words that any trial can get, as far as they are known beforehand."""
+        options = {"task": self.tasks or ["?"], **self.options}
         for word in itertools.chain(*self.groups):
             names = sorted(mentioned([word]))
-            choices = itertools.product(*(self.options.get(name, ["?"]) for name in names))
+            choices = itertools.product(*(options.get(name, ["?"]) for name in names))
             yield from (_fill(word, dict(zip(names, values, strict=True))) for values in itertools.islice(choices, 100))
         for name in filter(self.appends, self.options):
             yield from (f"{name}={value}" for value in self.options[name] if isinstance(value, str))
@@ -78,6 +81,7 @@ class CommandLine:
             "HYPERASHA_TRIAL": str(trial.id),
             "HYPERASHA_CHECKPOINT": str(checkpoint),
             "HYPERASHA_MAX_RESOURCE": as_word(values["max_resource"]),
+            **({} if trial.task is None else {"HYPERASHA_TASK": as_word(trial.task)}),
         } | {name: _fill(text, values) for name, text in self.env.items() if mentioned([text]) <= values.keys()}
 
     def for_shell(self, trial: Trial, checkpoint: Path) -> str:
@@ -89,7 +93,8 @@ class CommandLine:
     def _values(self, trial: Trial, checkpoint: Path) -> dict[str, Any]:
         full = int(self.max_resource) if self.max_resource % 1 == 0 else self.max_resource  # TOML's 1e6 is a float
         given = (trial.seed, str(checkpoint), trial.id, full, sys.executable)
-        return dict(zip(BUILT_IN, given, strict=True)) | trial.config
+        task = {} if trial.task is None else {"task": trial.task}
+        return dict(zip(BUILT_IN, given, strict=True)) | task | trial.config
 
     def _option(self, name: str, value: Any) -> list[str]:
         if len(self.argument) == 1 and _HYDRA_OVERRIDE.fullmatch(self.argument[0]) and not isinstance(value, bool):

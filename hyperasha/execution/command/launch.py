@@ -10,8 +10,9 @@ from pathlib import Path
 from brackets.ladder import reached
 from hyperasha.execution.command import endings
 from hyperasha.execution.command.arguments import CommandLine
+from hyperasha.execution.command.bins import Reading
 from hyperasha.execution.command.process import Process
-from hyperasha.execution.command.reader import Reader, Reading
+from hyperasha.execution.command.reader import Reader
 from hyperasha.execution.command.reports import FORM, Reporting
 from hyperasha.execution.pool import Failed, Interrupted
 from hyperasha.storage import checkpoints
@@ -37,7 +38,7 @@ class Launch:
         self._trial, self._line, self._reporting, self._resumes = trial, line, reporting, resumes
         self._directory = directory
         self._workspace = self._files = workspace
-        self._reader = Reader(reporting)
+        self._reader = Reader(reporting, line.max_resource)
         self._process: Process | None = None
         self._reached = trial.curve[-1][0] if trial.curve else trial.start
         self._passed = self._reached  # the command may repeat what it had reported up to here before it was started

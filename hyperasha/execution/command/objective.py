@@ -59,6 +59,7 @@ class Command:
             "pattern": reporting.pattern,
             "resource_offset": float(reporting.offset),
             "resource_step": float(reporting.step),
+            "report_every": reporting.every and float(reporting.every),
             **{f"env.{name}": sources.secret_digest(name, text) for name, text in sorted(line.env.items())},
             **sources.file_digests(line),
         }

@@ -1,11 +1,12 @@
 """From a command's output to its readings: which of the values that it shows counts for each resource."""
 
+import math
 import re
 from collections import deque
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 from brackets.ladder import reached
+from hyperasha.execution.command.bins import Bins, Reading
 from hyperasha.execution.command.reports import Found, Reporting, Scanner
 from hyperasha.execution.command.terminal import Kind, Terminal
 from hyperasha.trial import InvalidConfig, UsageError
@@ -15,14 +16,6 @@ _BAR_REST = 1.0  # seconds of silence after which the cursor is taken to have le
 _FIRST_REST = 0.5  # seconds for which the first line waits to see whether the command prints several per resource
 # Lightning's rich bar gets an epoch's metrics only as the next epoch starts, at 0 batches.
 _START_OF_RICH_EPOCH = re.compile(r"Epoch \d+/\S+[ \u2501\u2578\u257a-]+0/")
-
-
-class Reading(NamedTuple):
-    """One report."""
-
-    resource: float
-    value: float | list[float]
-    metrics: dict[str, Any]
 
 
 @dataclass
@@ -45,9 +38,10 @@ class Reader:
     and `finish` raise `UsageError` if the output as a whole is ambiguous.
     """
 
-    def __init__(self, reporting: Reporting) -> None:
+    def __init__(self, reporting: Reporting, max_resource: float = math.inf) -> None:
         self.readings: deque[Reading | Exception] = deque()
         self._reporting, self._scanner = reporting, Scanner(reporting)
+        self._bins = Bins(reporting.every, max_resource) if reporting.every else None
         self._terminal = Terminal(self._take_line)
         self._lines: deque[str] = deque(maxlen=_TAIL)
         groups = self._scanner.pattern.groupindex if self._scanner.pattern else {}
@@ -89,6 +83,8 @@ class Reader:
         self._terminal.end_line()
         if succeeded or (self._held and self._held.kind is Kind.PRINTED and self._repeated is None):
             self._settle()
+        if succeeded and self._bins:
+            self.readings += self._bins.finish()
 
     def tail(self) -> list[str]:
         """The last lines."""
@@ -148,6 +144,8 @@ class Reader:
             self._hold(new)
         elif not reached(new.resource, known.resource):
             self._take_lower(new.resource, known.resource)
+        elif self._bins and new.kind is Kind.PRINTED and new.found.wording == known.found.wording:
+            self._hold(new)  # episodes of parallel environments that end at one step
         elif known.kind is Kind.PRINTED and new.kind is not Kind.PRINTED and new.row != known.row:
             pass  # a bar that is drawn again below the line that gave the epoch's result
         elif new.found.wording != known.found.wording:
@@ -168,8 +166,8 @@ class Reader:
         if self._scanner.pattern is None or (self._lower is not None and resource > self._lower):
             raise UsageError(
                 f"the command reported resource {resource} after {highest}, but the resource is the total training so "
-                "far and can't go down. To tune across folds or environments, train them side by side, and print "
-                "their mean or the list of their values at each step."
+                "far and can't go down. To tune across folds or environments, list them in [across], and train "
+                "only {task}."
             )
         self._lower = resource
 
@@ -186,7 +184,8 @@ class Reader:
         self._expects_repeats = self._repeated is not None and self._repeated == held.resource
         resource = self._count * self._reporting.step if held.resource is None else held.resource
         assert held.found.value is not None
-        self.readings.append(Reading(resource + self._reporting.offset, held.found.value, held.found.metrics))
+        reading = Reading(resource + self._reporting.offset, held.found.value, held.found.metrics)
+        self.readings += self._bins.add(reading) if self._bins else [reading]
 
 
 def _continues(held: _Candidate, new: _Candidate) -> bool:

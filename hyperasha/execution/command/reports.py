@@ -38,13 +38,14 @@ class Reporting:
     """How a command reports: in lines that match `pattern`, or else in lines like `FORM`.
 
     `offset` is added to each resource. Reports that hold no resource are counted, `step` for each, unless
-    `needs_resource` refuses them.
+    `needs_resource` refuses them. With `every`, the reports in each stretch of that much resource become one.
     """
 
     pattern: str | None = None
     offset: float = 0
     step: float = 1
     needs_resource: bool = False
+    every: float | None = None
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:

@@ -38,6 +38,13 @@ def other_files(line: CommandLine) -> list[str]:
     return sorted(os.path.abspath(path) for path in paths if os.path.isfile(path) and path.resolve() not in sources)
 
 
+def scripts_mention(line: CommandLine, text: str) -> bool:
+    """Whether a command's own words, or any file that it runs, hold this text."""
+    return any(
+        text in own for own in (*line.possible_words(), *(p.read_text(errors="replace") for p in _sources(line)))
+    )
+
+
 def _sources(line: CommandLine) -> list[Path]:
     words = list(line.possible_words())
     paths = list(dict.fromkeys([*_first_file(words, line.folder), *_named_files(words, line.folder)]))

@@ -56,7 +56,11 @@ def test_json_is_standard_and_keeps_values_as_they_are(result):
     assert [trial["config"].get("text") for trial in data["trials"]] == [*TEXTS, None]
     assert data["trials"][-1]["config"]["clip"] == math.inf
     assert data["trials"][0]["samples"] == [[1, [1, 3]]]
-    assert data["estimate"] == {"mean": -2, "low": None, "high": None, "seeds": 1}
+    assert data["estimate"] == {"mean": -2, "low": None, "high": None, "seeds": 1} | {
+        "statistic": "mean",
+        "more_seeds": 1,
+        "collapsed": 0,
+    }
 
 
 def test_a_search_without_trials_still_has_its_columns():
