@@ -15,7 +15,8 @@ from hyperasha.tuning.retraining import RetrainingPhase
 from hyperasha.tuning.search import SearchPhase
 from hyperasha.tuning.seeds import Seeds
 
-RESCALE_GROWTH = 1.15  # new scales rank every trial anew, so they wait for this many times the scores
+SMALL_SEARCH = 200  # trials
+RESCALE_GROWTH = 1.25  # new scales rank every trial anew, so they wait for this many times the scores
 RETURNS_TO_SETTLE = 3  # trials that end without a report, before that is taken for the objective's habit
 
 
@@ -27,6 +28,7 @@ class AcrossPhase:
     ) -> None:
         self._state, self._parts, self._inner, self._phases = state, parts, inner, phases
         self._seeds = Seeds(state.definition.seed)
+        self._busy: set[int] = set()  # the wholes that need nothing until one of their parts comes back
 
     # What a free worker does
 
@@ -35,16 +37,21 @@ class AcrossPhase:
         wholes = [whole for whole in state.open_wholes.values() if whole.phase in self._phases]
         if wholes and state.retraining and isinstance(inner, SearchPhase):
             return Reopened()
-        for part in state.interrupted.values():
-            if part.whole is not None and state.runs[part.whole].status is not RUNNING:
+        for part in (run for run in state.interrupted.values() if run.whole is not None):
+            if self._whole_of(part).status is not RUNNING:
                 return Decided([Outcome(part.id, STOPPED)], now)
+            self._busy.discard(self._whole_of(part).id)
         if isinstance(inner, SearchPhase) and (rescaled := self._rescaled()):
             return rescaled
-        for whole in sorted(wholes, key=lambda whole: -whole.resource):
+        for whole in sorted(
+            (whole for whole in wholes if whole.id not in self._busy), key=lambda whole: -whole.resource
+        ):
             if outcome := self._judge_whole(whole, now):
                 return Decided([outcome], now)
             if event := self._next_part(whole, now):
                 return event
+            if state.ladders_settled:
+                self._busy.add(whole.id)
         if isinstance(inner, SearchPhase) and not state.ladders_settled and wholes:
             ended = sum(part.status is COMPLETED for whole in wholes for part in whole.parts or ())
             if ended >= RETURNS_TO_SETTLE or not (state.ledger.on_worker or inner.next_event(now)):
@@ -72,8 +79,10 @@ class AcrossPhase:
             for whole in (state.open_wholes.values() if None in parts.scales else ())
             for scale, part in zip(parts.scales, whole.parts or (), strict=False)
         )
-        is_last = not state.open_wholes and self._is_over
-        if not (has_new_task or is_last or parts.scores_noted >= RESCALE_GROWTH * parts.scores_in_scales):
+        # In a small search, each trial that may be the winner is worth new scales.
+        has_completed = bool(state.judgments) and state.judgments[-1].rung == parts.max_resource
+        growth = 1 if has_new_task or (has_completed and len(state.trials) < SMALL_SEARCH) else RESCALE_GROWTH
+        if parts.scores_noted < growth * parts.scores_in_scales:
             return None
         tasks = len(parts.scales)
         by_task = (
@@ -81,12 +90,6 @@ class AcrossPhase:
         )
         scores = ([noted.score for part in own for noted in part.judgments.values()] for own in by_task)
         return Rescaled([learned_scale(own, state.sign) for own in scores])
-
-    @property
-    def _is_over(self) -> bool:
-        """Whether a trial has just completed, so that it may be the winner."""
-        judgments = self._state.judgments
-        return bool(judgments) and judgments[-1].rung == self._parts.max_resource
 
     # What a report does
 
@@ -123,6 +126,7 @@ class AcrossPhase:
         return Outcome(part.id, COMPLETED, result.score, result.key, notes, whole=outcome)
 
     def follow(self, runs: Sequence[Run]) -> None:
+        self._busy.difference_update(run.id if run.whole is None else run.whole for run in runs)
         if wholes := [run for run in runs if run.whole is None]:
             self._inner.follow(wholes)
 
