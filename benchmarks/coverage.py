@@ -49,20 +49,22 @@ def skill_of(config: dict[str, Any]) -> float:
     return float(1 - abs(config["x"] - 0.7) - abs(config["y"] - 0.4) / 2)
 
 
-def measure(outcome: Outcome, searches: int, retrain: ha.Retrain, first_seed: int = 0) -> Iterator[Measured]:
+def measure(outcome: Outcome, searches: int, retrain: ha.Retrain, sampler: str = "model") -> Iterator[Measured]:
     def curve(job: ha.Job) -> list[float]:
         end = outcome(skill_of(job.config), random.Random(job.seed))
         return [10 + (end - 10) * min(1, step / 7) for step in range(1, STEPS + 1)]
 
     space = {"x": ha.Float(0, 1), "y": ha.Float(0, 1)}
-    for seed in range(first_seed, first_seed + searches):
+    for seed in range(searches):
         budget = (37 + retrain.test_count) * STEPS
-        tuner = ha.Tuner(space, mode="max", max_resource=STEPS, budget=budget, retrain=retrain, seed=seed)
+        tuner = ha.Tuner(
+            space, mode="max", max_resource=STEPS, budget=budget, retrain=retrain, sampler=sampler, seed=seed
+        )
         result = ha.simulate(tuner, curve, steps=STEPS).result
         assert result.best and result.estimate
-        rng, found = random.Random(0), result.estimate
-        draws = np.sort([outcome(skill_of(result.best.config), rng) for _ in range(4000)])
-        truth = {"mean": draws.mean(), "median": np.median(draws), "iqm": draws[1000:3000].mean()}[retrain.statistic]
+        rng, found = random.Random(-seed), result.estimate
+        draws = np.sort([outcome(skill_of(result.best.config), rng) for _ in range(2000)])
+        truth = {"mean": draws.mean(), "median": np.median(draws), "iqm": draws[500:1500].mean()}[retrain.statistic]
         plain = interval(result.score_matrix()[:, 0].tolist())
         assert plain
         covers = None if found.more_seeds else bool(found.low <= truth <= found.high)

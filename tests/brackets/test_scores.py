@@ -1,8 +1,10 @@
+import random
 import statistics
 
 import pytest
 
 import hyperasha as ha
+from brackets.scores import AUC, Best, Curve, Final
 from tests.support.searches import make, play
 
 
@@ -84,3 +86,16 @@ def test_a_steady_curve_beats_one_that_spikes_once(score):
 def test_a_bad_argument_is_named(build, name):
     with pytest.raises((TypeError, ValueError), match=f"^{name} must be"):
         build()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_best_and_auc_leave_out_the_untrained_model_and_auc_weighs_by_resource(sign):
+    reports = Curve([0, 1, 4], [-9.0 * sign, 2.0, 6.0], {})
+    assert (Best().of(reports, sign), AUC().of(reports, sign)) == (2 if sign == 1 else 6, 5)
+
+
+@pytest.mark.parametrize("count", [5, 40, 400])
+def test_the_final_score_of_a_noisy_rising_curve_lags_little(count):
+    rng, steps = random.Random(0), range(1, count + 1)
+    curves = (Curve(steps, [step / count + rng.gauss(0, 0.1) for step in steps], {}) for _ in range(300))
+    assert statistics.mean(Final().of(reports, -1) for reports in curves) == pytest.approx(1, abs=0.1)

@@ -16,10 +16,16 @@ SHORT = {
     "late_bloomer": {"SEARCHES": 5},
     "noisy_rl": {"TRAININGS": 15},
     "ppo": {"STEPS": 4096, "TRAININGS": 7},
+    "ppo_three_tasks": {"STEPS": 2048, "TRAININGS": 10, "TEST_SEEDS": 1},
     "pytorch_checkpoints": {"EPOCHS": 3, "TRAININGS": 4},
     "retrain_shortlist": {},
 }
-HEAVY = {"cluster": "distributed", "ppo": "stable_baselines3", "pytorch_checkpoints": "torch"}
+HEAVY = {
+    "cluster": "distributed",
+    "ppo": "stable_baselines3",
+    "ppo_three_tasks": "stable_baselines3",
+    "pytorch_checkpoints": "torch",
+}
 CHECKED_IN_DETAIL = {"demo", "late_bloomer", "retrain_shortlist"}
 
 

@@ -1,6 +1,7 @@
 import json
 import shutil
 import signal
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -206,3 +207,52 @@ def test_a_search_file_that_version_0_1_stored_goes_on_and_is_still_compared(cli
     assert "differently: env.TOKEN changed." in cli("run", "search.toml", "-d", "run", code=2).err
     for n_trials in 5, 6:
         cli("run", "run", "--n-trials", n_trials)
+
+
+RL = """
+command = ["{python}", "-S", "train.py", "{task}", "{seed}"]
+pattern = "global_step={resource}, episodic_return={value}"
+report_every = 100
+mode = "max"
+max_resource = 900
+budget = 14400
+score = "auc"
+
+[across]
+tasks = [1, 1000]
+normalize = { 1 = [0, 1], 1000 = [0, 1000] }
+
+[retrain]
+test_seeds = [11, 12]
+statistic = "IQM"
+baselines.default = { x = 0.0 }
+
+[space]
+x = { low = 0.5, high = 1.0 }
+"""
+
+
+def test_an_rl_script_is_tuned_across_tasks_against_a_baseline(cli, write):
+    write(
+        "train.py",
+        """
+        import sys
+        for step in range(7, 900, 7):
+            value = int(sys.argv[1]) * (float(sys.argv[3][4:]) + int(sys.argv[2]) % 7 / 100)
+            print(f"global_step={step}, episodic_return={value}")
+        """,
+    )
+    shown = cli("run", write("search.toml", RL), "-d", "run", "--json").json
+    assert shown["comparisons"]["default"]["mean"] == pytest.approx(shown["best"]["config"]["x"])
+    assert (shown["estimate"]["statistic"], shown["used"] <= 14400) == ("iqm", True)
+    reports = cli("export", "run", "--table", "reports", "--json").json
+    assert {(row["task"], row["resource"] % 100) for row in reports} == {(1, 0), (1000, 0)}
+    top = cli("best", "run", "--top", "3").json
+    assert top == [row["config"] for row in shown["shortlist"][:3]]
+    assert tomllib.loads(cli("best", "run", "--top", "3", "-f", "toml").out) == {"configs": top}
+    assert ["train.py 1000 " in line for line in cli("best", "run", "-f", "command").out.splitlines()] == [False, True]
+    assert "By task" in cli("status", "run").out
+
+
+def test_a_command_that_is_not_told_its_task_is_refused(cli, write):
+    assert "put {task} in it" in cli("run", write("search.toml", RL.replace('"{task}", ', "")), code=2).err

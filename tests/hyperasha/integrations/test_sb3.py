@@ -201,3 +201,16 @@ def test_a_trials_environments_are_freed_without_waiting_for_the_garbage_collect
     finally:
         gc.enable()
     assert alive == [0, 0, 0]
+
+
+def test_one_call_loads_a_model_with_the_statistics_that_it_was_trained_on(sb3, tmp_path):
+    model = ppo(sb3, env=envs(normalise=True))
+    learn(model, 128, pausing(tmp_path), envs(normalise=True))
+    loaded = ha.SB3Callback.load(tmp_path, sb3.PPO, envs(1))
+    env, raw = loaded.get_env(), np.array([[0.1, -0.2, 0.03, 0.4]])
+    env.reset()
+    env.step([0])
+    assert env.normalize_obs(raw) == pytest.approx(model.get_env().normalize_obs(raw))
+    assert loaded.policy.parameters_to_vector() == pytest.approx(model.policy.parameters_to_vector())
+    with pytest.raises(ValueError, match="VecNormalize of its own"):
+        ha.SB3Callback.load(tmp_path, sb3.PPO, envs(normalise=True))
