@@ -1,7 +1,7 @@
 """Judging a configuration on several tasks and seeds.
 
 It earns them in *stages*: one short run, then more tasks, then longer runs, then more seeds. A stage is a rung whose
-level is the mean resource over all the runs that a winner needs, so the last one is `max_resource`.
+level is its share of what a winner costs, times `max_resource`.
 """
 
 import math
@@ -109,26 +109,29 @@ class Stage(NamedTuple):
 
 
 def staged(
-    ladders: Sequence[Ladder], across: Across, can_wait: bool, may_add_bracket: bool
+    ladders: Sequence[Ladder], across: Across, can_wait: bool, is_tight: bool, may_add_bracket: bool
 ) -> tuple[list[Ladder], list[Stage]]:
     """The ladders of whole configurations, and their stages, from the ladders of single runs.
 
-    Unless runs `can_wait` in a checkpoint, the first one is trained to the end before the others begin. The most
-    patient bracket is a hedge against a first task that misleads: it judges nobody on that alone.
+    The other tasks join at about a third of a training. Unless runs `can_wait` there in a checkpoint, those that go on
+    begin again; or, where the budget `is_tight`, the others join only at the end. The most patient bracket is a hedge
+    against a first task that misleads: it judges nobody on that alone.
     """
     tasks, end = len(across.names), ladders[0].rungs[-1]
     resources = sorted({resource for ladder in ladders for resource in ladder.rungs})
-    graces = [ladder.rungs[0] for ladder in ladders]
-    later = [resource for resource in resources if resource >= max(graces)]
-    turn = min(later, key=lambda resource: abs(math.log(resource / end / LONGEST_GRACE))) if can_wait else end
+    later = [resource for resource in resources if resource >= max(ladder.rungs[0] for ladder in ladders)]
+    turn = min(later, key=lambda resource: abs(math.log(resource / end / LONGEST_GRACE)))
+    if tasks == 1 or (is_tight and not can_wait):
+        turn = end
     steps = [
         *((1, resource) for resource in resources if resource <= turn),
         *((count, turn) for count in _counts_up_to(tasks)),
-        *((tasks, resource) for resource in resources if resource > turn),
+        *((tasks, resource) for resource in resources if resource > turn and (can_wait or resource == end)),
         *((tasks * count, end) for count in _counts_up_to(across.seeds)),
     ]
-    stages = [Stage(_level(runs * resource / across.runs, resource), runs, resource) for runs, resource in steps]
-    stages[-1] = stages[-1]._replace(level=end)
+    costs = [runs * resource + (tasks * turn if resource > turn and not can_wait else 0) for runs, resource in steps]
+    levels = [*(_level(cost / costs[-1] * end, end) for cost in costs[:-1]), end]
+    stages = [Stage(level, *step) for level, step in zip(levels, steps, strict=True)]
     if may_add_bracket and tasks > 1 and len(ladders) == 1:
         ladders = [*ladders, *ladders]
     patient = max(range(len(ladders)), key=lambda i: (ladders[i].rungs[0], i))
@@ -146,8 +149,8 @@ def _counts_up_to(total: int) -> list[int]:
     return [round(total ** (step / steps)) for step in range(1, steps + 1) if total > 1]
 
 
-def _level(mean_resource: float, like: float) -> float:
-    level = float(f"{mean_resource:.12g}")
+def _level(exact: float, like: float) -> float:
+    level = float(f"{exact:.12g}")
     return int(level) if isinstance(like, int) and level.is_integer() else level
 
 

@@ -120,7 +120,7 @@ class TrialRecord:
         When it held a worker, in seconds since the search began.
     parts, task
         Under `across`, a configuration's record has a part for each of its runs, and each part has a task. Its own
-        scores are then normalised, and its resource is the mean over all the runs that a winner needs.
+        scores are then normalised, and its resource is its share of what a winner costs, times `max_resource`.
     used_before, used_after
         The search's total resource when this trial began, and when it last left a worker.
     """

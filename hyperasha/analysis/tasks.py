@@ -53,9 +53,7 @@ def stages(result: Snapshot) -> list[str]:
     if result.across is None or not result.stages:
         return []
     each = (f"{number(s.level)} is {counted(s.runs, 'run')} of {number(s.resource)}" for s in result.stages.values())
-    sentences = [
-        f"A trial's resource is the mean over the {counted(result.across.runs, 'run')} of a winner: {listed(each)}."
-    ]
+    sentences = [f"A trial's resource counts its runs together: {listed(each)}."]
     if result.across.normalize or len(result.scales) > 1:
         ends = "0 for the worst to 1 for the best" if result.sign < 0 else "1 for the worst to 0 for the best"
         source = "given" if result.across.normalize else "that the search saw"

@@ -38,6 +38,10 @@ class Parts:
     def stage_at(self, whole: Run, level: float) -> Stage:
         return self.last_stage(whole) if level == self.max_resource else self.stages[level]
 
+    def ends_its_runs(self, stage: Stage) -> bool:
+        """Whether no run goes straight on from a stage, so that a whole can wait there without a checkpoint."""
+        return all(stage.resource >= other.resource for other in self.stages.values() if other.runs == 1)
+
     def rows(self, notes: Sequence[Judgment], with_trends: bool = False) -> list[Row]:
         """The normalised losses of a whole's first parts, a row for each seed."""
         tasks = len(self.scales)

@@ -46,6 +46,7 @@ class Run(Struct, eq=False, gc=False):
     clock: float = 0.0  # the time of its latest report, or of the start of its job
     reports_before_job: int = 0
     resource: float = 0
+    repeated: float = 0  # the resource that it has paid for twice, for lack of a checkpoint
     start: float = 0  # where it saved itself at its latest pause
     resources: Reports = ()
     values: Reports = ()  # a sequence report counts here with its mean
@@ -104,8 +105,8 @@ class Run(Struct, eq=False, gc=False):
 
     @property
     def used(self) -> float:
-        """Its resource, or that of all its parts."""
-        return self.resource if self.parts is None else sum(part.resource for part in self.parts)
+        """What the parts of a whole have used."""
+        return sum(part.resource + part.repeated for part in self.parts or ())
 
     def seconds_for(self, resource: float) -> float | None:
         """How long a job would take to train it for this much resource, judging by its latest job.

@@ -78,6 +78,12 @@ class SearchState:
         """The runs that have these ids."""
         return [self.runs[run] for run in ids if run < len(self.runs)]
 
+    @property
+    def price(self) -> float:
+        """The resource that one unit of a trial's resource costs: under `across`, about the number of its runs."""
+        first = next(iter(self.parts.stages.values()), None) if self.parts else None
+        return round(first.resource / first.level, 9) if first else self.across.runs
+
     # The search as a whole
 
     def _defined(self, event: events.Defined) -> None:
@@ -212,6 +218,7 @@ class SearchState:
             ledger.take_worker(run, event.time)
             repeated = run.resource - number("start", event.start)
             ledger.used += repeated
+            run.repeated += repeated
             ledger.settled[run.phase] += repeated
         else:
             self.open_wholes[run.id] = run
@@ -378,8 +385,8 @@ class SearchState:
                 self._set_status(run, STOPPED)
                 self.interrupted.pop(run.id, None)
                 self.ledger.leave_worker(run)
-            self.ledger.used -= run.resource
-            self.ledger.settled[run.phase] -= run.resource
+            self.ledger.used -= run.resource + run.repeated
+            self.ledger.settled[run.phase] -= run.resource + run.repeated
 
     def _drop_from_retraining(self, run: Run) -> None:
         retraining = self._retraining()

@@ -141,7 +141,7 @@ class AcrossPhase:
         for stage in (stage for stage in stages if stage.level > whole.resource):
             if notes := notes_at(whole, stage, unrecorded):
                 loss, trend = self._parts.loss_and_trend(notes)
-                can_wait &= all(other is part or other.status is not STOPPED for other in whole.parts or ())
+                can_wait |= self._parts.ends_its_runs(stage)
                 outcome = self._inner.judge(
                     whole, Scored(stage.level, self._parts.sign * loss, loss, can_wait, trend), now
                 )

@@ -20,7 +20,7 @@ def progress_of(state: SearchState, leader: Leader, standings: Standings | None)
         assert standings
         running = [run for run in searching if run.bracket == bracket]
         used = standings.loads[bracket] - sum(standings.expected_use[run.id] - run.resource for run in running)
-        used *= state.across.runs
+        used *= state.price
         brackets.append(BracketProgress(ladder.rungs[0], standings.trial_counts[bracket], len(running), used))
     return Progress(
         ledger.used,

@@ -70,7 +70,7 @@ def _affordable(state: SearchState, trials: list[Run], limits: Limits, void: boo
     room = math.inf
     if limits.budget:
         kept_back = _retraining_runs_owed(state, limits) * len(state.across.names) * max_resource
-        room = (limits.budget - (0 if void else state.ledger.used) - kept_back) / state.across.runs
+        room = (limits.budget - (0 if void else state.ledger.used) - kept_back) / state.price
     chosen: list[Run] = []
     has_winner = bool(trials) and has_trained_in_full(state)
     for trial in sorted(trials, key=lambda trial: -trial.resource):

@@ -35,18 +35,25 @@ from hyperasha.tuning.seeds import Seeds
 PAUSED_KEPT = 80
 PAUSED_KEPT_PER_WORKER = 2
 TRIM_BATCH = 16
+TIGHT = 3  # fully trained configurations; a smaller budget has no room to begin runs again
 
 _UNLIMITED = {new_trials: Budget(new_trials=new_trials) for new_trials in (False, True)}
 
 
 def ladders_set(
-    state: SearchState, schedule: Schedule, first_report: float = 0, resumable: bool = False, settled: bool = False
+    state: SearchState,
+    schedule: Schedule,
+    first_report: float = 0,
+    resumable: bool = False,
+    settled: bool = False,
+    budget: float = math.inf,
 ) -> LaddersSet:
     """The ladders of an objective that first reports here."""
     event = LaddersSet(schedule.ladders(state.definition.max_resource, first_report), first_report, resumable, settled)
     if state.parts:
         can_wait = (resumable or not settled) and schedule.promotion == "auto"
-        event.ladders, event.stages = staged(event.ladders, state.across, can_wait, schedule.brackets is None)
+        is_tight = budget < TIGHT * state.across.runs * state.definition.max_resource
+        event.ladders, event.stages = staged(event.ladders, state.across, can_wait, is_tight, schedule.brackets is None)
     return event
 
 
@@ -143,8 +150,8 @@ class SearchPhase:
         in_time = partial(self._has_time, now) if limits.timeout else None
         limit, settled = self._reserve.search_budget(), ledger.settled[Phase.SEARCH]
         step = ledger.longest_step
-        if state.parts:  # the brackets count in the mean resource of a whole's runs
-            runs, targets = state.across.runs, self.manager.standings.targets
+        if state.parts:  # the brackets count in the levels of stages
+            runs, targets = state.price, self.manager.standings.targets
             promised = sum(min(state.runs[trial].used, target * runs) for trial, target in targets.items())
             used = settled + sum(
                 run.resource for run in (ledger.on_worker | state.interrupted).values() if not run.parts
@@ -202,7 +209,7 @@ class SearchPhase:
     # The ladders
 
     def ladders_for(self, first_report: float, resumable: bool, settled: bool) -> LaddersSet:
-        return ladders_set(self._state, self._schedule, first_report, resumable, settled)
+        return ladders_set(self._state, self._schedule, first_report, resumable, settled, self._reserve.search_budget())
 
     def follow_ladders(self) -> None:
         """Build the manager anew, on the state's ladders."""

@@ -51,7 +51,8 @@ def test_the_winner_suits_all_tasks(workers, resumable):
     check_whole(result, 3)
     assert result.best.config["x"] == pytest.approx(0.5, abs=0.08)
     assert [part.task for part in result.best.parts] == list(CENTRES)
-    assert result.used == sum(part.resource for trial in result.trials for part in trial.parts) <= 90 * STEPS
+    parts = [part for trial in result.trials for part in trial.parts]
+    assert sum(part.resource for part in parts) <= result.used == sum(part.seconds for part in parts) <= 90 * STEPS
     assert len({str(trial.config) for trial in result.trials}) == len(result.trials)
 
 
