@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from brackets import Judgment, Verdict
 from brackets.across import Across, Scale, Stage, normalised
 from brackets.summaries import Row, summary
-from brackets.trials import COMPLETED
-from hyperasha.records import Phase
+from brackets.trials import COMPLETED, FAILED, PAUSED, RUNNING, STOPPED
+from hyperasha.records import Failure, Phase
 from hyperasha.state.runs import Run
+from hyperasha.storage.events import Outcome
 
 
 @dataclass
@@ -55,6 +56,12 @@ class Parts:
         loss = summary(self.rows(notes), self.across.aggregate)
         return loss, summary(self.rows(notes, with_trends=True), self.across.aggregate) - loss
 
+    def note_stage(self, whole: Run, level: float, score: float, used: float) -> None:
+        """A whole's stages make its curve. Its seconds are those of an average run."""
+        seconds = sum(sum(part.durations) for part in whole.parts or ()) / self.last_stage(whole).runs
+        whole.resources, whole.values = (*whole.resources, level), (*whole.values, score)
+        whole.durations, whole.used_after = (*whole.durations, seconds - sum(whole.durations)), used
+
     def rescore(self, whole: Run) -> None:
         """Work out a whole's scores again, on the present scales."""
         found = {level: self.loss_and_trend(notes_at(whole, self.stage_at(whole, level))) for level in whole.resources}
@@ -65,6 +72,19 @@ class Parts:
             loss, trend = found[judgment.resource]
             basis = (loss, trend) if trend else None
             whole.judgments[rung] = replace(judgment, score=self.sign * loss, key=loss + trend, basis=basis)
+
+
+def consequences(run: Run, runs: Sequence[Run]) -> list[Outcome]:
+    """A part that fails takes its whole with it, and a whole that is stopped takes its paused parts."""
+    if run.failure and run.whole is not None and runs[run.whole].status in (RUNNING, PAUSED):
+        where = "" if run.task is None else f" (on task {run.task!r})"
+        return [
+            Outcome(
+                run.whole, FAILED, failure=Failure(run.failure.kind, run.failure.message + where, run.failure.traceback)
+            )
+        ]
+    paused = [part for part in run.parts or () if part.status is PAUSED and run.status is STOPPED]
+    return [Outcome(part.id, STOPPED, part.score, part.key) for part in paused]
 
 
 def notes_at(whole: Run, stage: Stage, newest: Mapping[int, Sequence[Judgment]] = {}) -> list[Judgment]:

@@ -13,6 +13,7 @@ from brackets.scores import Curve, mean
 from brackets.trials import COMPLETED, RUNNING
 from hyperasha.records import Failure, Limits, Phase
 from hyperasha.space import Config
+from hyperasha.storage.events import Shortlisted
 
 Reports = Any  # a list of floats while the run is on a worker, and a tuple otherwise
 
@@ -144,6 +145,15 @@ class Retraining:
     inputs: dict[str, str] = field(default_factory=dict)
     pooled: bool = True
     ranking: list[int] | None = None  # None while the race is on
+
+    def take_request(self, request: Shortlisted, limits: Limits) -> None:
+        for trial in request.trials:
+            self.runs.setdefault(trial, [])
+            self.tests.setdefault(trial, [])
+        self.set_tests(request.listed_seeds, request.baselines)
+        self.entrants, self.race, self.test_seeds = request.trials, request.race, request.test_seeds
+        self.limits, self.objective, self.ranking = limits, request.objective, None
+        self.pooled &= request.pooled
 
     def set_tests(self, seeds: tuple[int, ...], baselines: dict[str, dict[str, Any]]) -> None:
         """Take a request's test seeds and baselines. Runs on other seeds, or of a changed baseline, count no more."""

@@ -1,6 +1,5 @@
 """Everything that has happened in a search. It changes only by `apply`, live and on load alike."""
 
-import dataclasses
 import sys
 from array import array
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +19,7 @@ from brackets.trials import FAILED, PAUSED, RUNNING, STOPPED, TRANSITIONS
 from hyperasha.records import Limits, Observation, Phase
 from hyperasha.state.ledger import Ledger
 from hyperasha.state.observations import Observations
-from hyperasha.state.parts import Parts
+from hyperasha.state.parts import Parts, consequences
 from hyperasha.state.runs import Retraining, Run
 from hyperasha.storage import events
 from hyperasha.storage.codec import Codec
@@ -273,7 +272,11 @@ class SearchState:
         if (status is FAILED) != bool(outcome.failure) or (outcome.score is None) != (outcome.key is None):
             raise ValueError("a failed run has a failure, and a score has a key")
         if outcome.trained_to > run.resource:
-            self._advance(run, number("trained_to", outcome.trained_to), outcome.score)
+            if self.parts and run.parts is not None:
+                self.parts.note_stage(run, outcome.trained_to, number("score", outcome.score), self.ledger.used)
+            else:
+                self.ledger.used += number("trained_to", outcome.trained_to) - run.resource
+            run.resource = outcome.trained_to
         self._judge(run, outcome.judgments)
         self._set_status(run, status)
         run.score, run.key, run.failure = outcome.score, outcome.key, outcome.failure
@@ -285,32 +288,13 @@ class SearchState:
                 self.observations.unread.append(Observation(run.id, run.resource, None))
             if run.phase is Phase.RETRAIN and run.whole is None and self.retraining:
                 self.retraining.note_end(run, self.runs[run.trial], self.trials)
-        return [run, *self._settle_relatives(run, outcome)] if self.parts else [run]
-
-    def _advance(self, run: Run, resource: float, score: float | None) -> None:
-        """Move a run on without a report. A whole's stages make its curve, and its parts have paid for them."""
-        if run.parts is None:
-            self.ledger.used += resource - run.resource
-        else:
-            assert self.parts
-            seconds = sum(sum(part.durations) for part in run.parts) / self.parts.last_stage(run).runs
-            run.resources, run.values = (*run.resources, resource), (*run.values, number("score", score))
-            run.durations, run.used_after = (*run.durations, seconds - sum(run.durations)), self.ledger.used
-        run.resource = resource
-
-    def _settle_relatives(self, run: Run, outcome: events.Outcome) -> list[Run]:
-        """A part that fails takes its whole with it, and a whole that is stopped takes its paused parts."""
-        if run.status is not RUNNING:
+        if self.parts is None:
+            return [run]
+        if status is not RUNNING:
             self.interrupted.pop(run.id, None)
             self.open_wholes.pop(run.id, None)
-        following = [outcome.whole] if outcome.whole else []
-        if run.failure and run.whole is not None and self.runs[run.whole].status in (RUNNING, PAUSED):
-            where = "" if run.task is None else f" (on task {run.task!r})"
-            failure = dataclasses.replace(run.failure, message=run.failure.message + where)
-            following = [events.Outcome(run.whole, FAILED, failure=failure)]
-        elif run.status is STOPPED and run.parts:
-            following = [events.Outcome(p.id, STOPPED, p.score, p.key) for p in run.parts if p.status is PAUSED]
-        return [relative for outcome in following for relative in self._settle(outcome)]
+        following = [outcome.whole] if outcome.whole else consequences(run, self.runs)
+        return [run, *(relative for outcome in following for relative in self._settle(outcome))]
 
     def _judge(self, run: Run, judgments: Iterable[Judgment]) -> None:
         for judgment in judgments:
@@ -405,13 +389,7 @@ class SearchState:
             confirms = bool(retraining and retraining.was_called_off)
             retraining = Retraining(len(self.runs) - len(self.trials), self.ledger.limits, confirms)
         self.shortlisted.update(event.trials)
-        for trial in event.trials:
-            retraining.runs.setdefault(trial, [])
-            retraining.tests.setdefault(trial, [])
-        retraining.pooled &= event.pooled
-        retraining.set_tests(event.listed_seeds, event.baselines)
-        retraining.entrants, retraining.race, retraining.test_seeds = event.trials, event.race, event.test_seeds
-        retraining.limits, retraining.objective, retraining.ranking = self.ledger.limits, event.objective, None
+        retraining.take_request(event, self.ledger.limits)
         self.retraining, self.earlier_retraining = retraining, None
         if self.ledger.limits_in_force is self.ledger.limits:
             retraining.inputs = self.inputs

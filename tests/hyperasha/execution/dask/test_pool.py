@@ -61,3 +61,18 @@ def test_under_joblibs_dask_backend_n_jobs_limits_the_trials_at_once(shared_clus
     with joblib.parallel_config(backend="dask", client=shared_cluster.client, **configured):
         pool = Runner.checked(print, given, None, None, False).pool
     assert (pool.client, pool.n_jobs) == (shared_cluster.client, limit)
+
+
+@pytest.mark.heavy
+def test_runs_across_tasks_resume_their_own_checkpoints_on_a_cluster(shared_cluster, tmp_path):
+    def objective(trial):
+        assert not trial.checkpoint or (trial.checkpoint / "task").read_text() == trial.task
+        for step in range(trial.start + 1, 10):
+            trial.report(
+                step, trial.config["x"] + 1 / step, save=lambda folder: (folder / "task").write_text(trial.task)
+            )
+
+    options = {"budget": 120, "across": ["a", "b"], "pool": ha.DaskPool(shared_cluster.client), "directory": tmp_path}
+    result = ha.tune(objective, {"x": ha.Float(0, 1)}, mode="min", max_resource=9, **options)
+    assert not result.failures
+    assert sorted((model.checkpoint / "task").read_text() for model in result.models) == ["a", "b"]
