@@ -16,7 +16,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from brackets.ladder import quota
-from brackets.lessons import USUAL_AGREEMENT, Lesson
+from brackets.lessons import Lesson
 from brackets.rung import Rung
 from brackets.schedule import ETA
 from brackets.standings import Standings
@@ -73,7 +73,7 @@ def _lessons(group: int, path: Sequence[Rung], sets_eta: bool) -> list[Lesson]:
                 lesson = replace(lesson, most_gain=most_gain if math.isfinite(most_gain) else None)
             lesson = replace(lesson, weight=_weight(rung, lesson, trials, pairs))
         keys[rung.level] = rung.keys_under(lesson)
-        lessons.insert(0, replace(lesson, agreement=_agreement(keys[rung.level], trials, pairs)))
+        lessons.insert(0, replace(lesson, agreement=_agreement(keys[rung.level], trials, pairs, rung.prior[0])))
     for place, (rung, following) in enumerate(pairwise(path) if sets_eta else ()):
         # Where the rungs below mislead, curves are still crossing, whatever the few pairs of this rung say.
         eta = _eta(statistics.fmean(lesson.trust for lesson in lessons[: place + 1]), rung.level, following.level, end)
@@ -106,19 +106,20 @@ def _pairs(rung: Rung, later: list[tuple[float, dict[int, float]]], end: float) 
 def _weight(rung: Rung, lesson: Lesson, trials: set[int], pairs: list[_Pair]) -> float:
     """The weight whose forecasts put the pairs in order best, moved towards its neighbours as far as they do too."""
     if not pairs:
-        return 1
+        return rung.prior[1]
     log_odds = {}
     for weight, prior in WEIGHTS.items():
         keys = rung.keys_under(replace(lesson, weight=weight), trials)
         balance = sum([evidence if keys[better] < keys[worse] else -evidence for better, worse, evidence in pairs])
-        log_odds[weight] = prior + WEIGHT_EVIDENCE * balance
+        nearer = abs(weight - 1) - abs(weight - rung.prior[1])  # to an earlier search's weight than to the usual one
+        log_odds[weight] = prior + nearer + WEIGHT_EVIDENCE * balance
     # Both ends can be likely, since the bound levels large trends. The mean of the two would be the worst of all.
     weights, best = list(WEIGHTS), max(log_odds, key=log_odds.__getitem__)
     near = weights[max(0, weights.index(best) - 1) : weights.index(best) + 2]
     return round(statistics.fmean(near, [math.exp(log_odds[weight] - log_odds[best]) for weight in near]), 2)
 
 
-def _agreement(keys: dict[int, float], trials: set[int], pairs: list[_Pair]) -> float:
+def _agreement(keys: dict[int, float], trials: set[int], pairs: list[_Pair], expected: float) -> float:
     """The pairs that the rung had in order, less those that it had reversed, as a share of all.
 
     A pair counts by how far apart the rung had it, so that an upset by an outsider outweighs a swap of neighbours.
@@ -129,7 +130,7 @@ def _agreement(keys: dict[int, float], trials: set[int], pairs: list[_Pair]) -> 
         trial: quantile((bisect_left(ordered, keys[trial]) + bisect_right(ordered, keys[trial])) / 2 / len(ordered))
         for trial in trials
     }
-    balance, total = USUAL_AGREEMENT * PRIOR_EVIDENCE, PRIOR_EVIDENCE
+    balance, total = expected * PRIOR_EVIDENCE, PRIOR_EVIDENCE
     for better, worse, evidence in pairs:
         gap = places[worse] - places[better]
         balance += evidence * gap

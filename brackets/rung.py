@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from brackets.ladder import REACH
-from brackets.lessons import Lesson
+from brackets.lessons import USUAL_AGREEMENT, Lesson
 from brackets.trials import HALTING, Verdict
 
 # (key, arrival, trial). A lower key is better, and the earlier report wins a tie.
@@ -23,6 +23,7 @@ class Rung:
         self.entries: dict[int, Entry] = {}
         self.worst = -math.inf  # the highest loss
         self.lesson = Lesson(0, level)
+        self.prior = USUAL_AGREEMENT, 1.0  # the agreement and the weight of a trend to expect, before any evidence
         self.trends: dict[int, tuple[float, float]] = {}  # the loss and trend of each trial whose key is a forecast
         self.failed: set[int] = set()  # the trials in the table that have failed since
         self._ties = ties

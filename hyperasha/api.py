@@ -14,10 +14,10 @@ from hyperasha.samplers import Sampler
 from hyperasha.samplers.source import checked_configs
 from hyperasha.space import Space
 from hyperasha.state.definition import codec_for
-from hyperasha.state.search_state import SearchState
-from hyperasha.storage import journal, paths
+from hyperasha.storage import paths
 from hyperasha.storage.codec import Codec
 from hyperasha.trial import Objective
+from hyperasha.tuning.opening import read_folder
 from hyperasha.tuning.tuner import Tuner
 
 
@@ -36,6 +36,7 @@ def tune(
     configs: Iterable[Mapping[str, Any]] = (),
     retrain: Retrain | None = None,
     across: Across | Sequence[Any] | None = None,
+    warm_start: Any = (),
     seed: int | None = None,
     n_jobs: int = 1,
     pool: Pool | None = None,
@@ -78,6 +79,8 @@ def tune(
         Retrain the shortlist on fresh seeds, and estimate the winner's true score.
     across : Across or list of tasks, optional
         Judge each configuration on several tasks and seeds. `max_resource` is one run's; `budget` counts all runs.
+    warm_start : list of run folders, Results or Optuna studies
+        Earlier searches that guide this one, as far as its own trials bear them out. They never compete for `best`.
     seed : int, optional
         Fixes configurations, brackets and trial seeds. If unset, one is drawn and recorded.
     n_jobs : int, default 1
@@ -131,6 +134,7 @@ def tune(
         configs=configs,
         retrain=retrain,
         across=across,
+        warm_start=warm_start,
         seed=seed,
         directory=paths.new_folder_name() if directory is None else directory,
         allow_changes=allow_changes,
@@ -152,16 +156,8 @@ def load(
     Pass the search's `space` (or `configs`) to get the objects, and its `score` if that was a function
     and you mean to retrain.
     """
-    folder = Path(directory).expanduser().absolute()
-    if not (folder / paths.JOURNAL).is_file():
-        raise FileNotFoundError(f"{str(folder)!r} is not a run folder: it has no {paths.JOURNAL}")
     codec, configs = Codec(), list(configs)
     if space or configs:
         space = space if isinstance(space, Space) else Space(space or {})
         codec = codec_for(space, checked_configs(configs, space))
-    state = SearchState(codec, None if score is None else as_score(score), folder)
-    with journal.collector_paused():
-        state.format, _ = journal.read(folder, codec, state.apply)
-        if not state.defined:
-            raise journal.JournalError(f"{folder / paths.JOURNAL} holds no search: it has no whole first line")
-        return Result(state)
+    return read_folder(Path(directory), codec, None if score is None else as_score(score))

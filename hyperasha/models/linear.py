@@ -20,7 +20,7 @@ def product(a: Array, b: Array) -> Array:
     """`a @ b`, for a matrix `a` and a matrix or vector `b`."""
     if b.ndim == 1:
         return np.asarray(np.einsum("ij,j->i", a, b))
-    rows = max(1, _MULTIPLICATIONS // b.size)
+    rows = max(1, _MULTIPLICATIONS // max(1, b.size))
     result = np.empty((len(a), b.shape[1]), dtype=np.result_type(a, b))
     b = np.ascontiguousarray(b)
     for start in range(0, len(a), rows):

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from itertools import islice
 
 import numpy as np
@@ -10,8 +11,9 @@ from hyperasha.models.gaussian_process import GaussianProcess, Posterior
 from hyperasha.models.linear import Array
 from hyperasha.samplers.base import SearchView
 from hyperasha.samplers.costs import Costs
+from hyperasha.samplers.earlier import EarlierSearch, Guide
 from hyperasha.samplers.features import Features
-from hyperasha.samplers.training_set import TrainingSet
+from hyperasha.samplers.training_set import TrainingSet, standardised
 from hyperasha.space import Config
 
 RANDOM_START = 15  # trials that must have a score before the model is used
@@ -28,6 +30,11 @@ TRIALS_PER_PROPOSAL = 15
 LARGEST_BATCH = 16
 TRAINING_SET_SIZE = 128  # trials in the model, which keeps the cost of a proposal flat
 RECENT_TRIALS = 32  # those of them without a score are taken to be running, and proposals keep away from them
+# After earlier searches, a share of the proposals follows them: this times the belief in them, up to a limit.
+GUIDED_SHARE, MOST_GUIDED = 1.3, 0.85
+LEADERS_FIRST = 8  # trials; at first the earlier leaders themselves are tried, and ever fewer of them later
+GUIDED_OPTIMISM = 0.25  # of the usual
+GUIDED_PRIOR_TRIALS = 15  # with this many scores, the search's own model counts half in a guided proposal
 
 
 class ModelSampler:
@@ -37,10 +44,13 @@ class ModelSampler:
     So its trials are proposed only from scores at or past its own grace period.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, earlier: Sequence[EarlierSearch] = ()) -> None:
+        self._earlier = earlier
+        self._guide: Guide | None = None
+        self._guided: deque[Config] = deque()
         self._training_set = TrainingSet()
         self._points: dict[int, list[float]] = {}
-        self._refit_at = 0.0
+        self._refit_at: float = RANDOM_START
         self._proposals: defaultdict[float, deque[Config]] = defaultdict(deque)  # by grace period
         self._hypercubes: dict[bool, list[list[float]]] = {False: [], True: []}  # patient trials have their own
         self._costs: Costs | None = None
@@ -48,6 +58,8 @@ class ModelSampler:
 
     def suggest(self, search: SearchView) -> Config:
         self._training_set.read(search)
+        if self._earlier and (guided := self._follow_earlier(search)):
+            return guided
         patient = search.grace_period > self._training_set.lowest_rung
         proposals = self._proposals[search.grace_period]
         random_share = PATIENT_RANDOM_SHARE if patient else RANDOM_SHARE
@@ -72,30 +84,77 @@ class ModelSampler:
         features = self._model[0]
         return bool(self._costs.too_slow(features.of(np.array([features.point(config)])), search.time)[0])
 
+    def _follow_earlier(self, search: SearchView) -> Config | None:
+        """Now and then: where the earlier searches, as far as they are believed, and this one together expect most."""
+        features, process = self._model_for(search)
+        guide = self._guide = self._guide or Guide(self._earlier, features)
+        is_drawn = search.rng.random() < min(GUIDED_SHARE * guide.belief, MOST_GUIDED)
+        if self._guided or not (is_drawn or search.trial % HYPERCUBE == 0):  # a belief that is lost may yet return
+            return self._guided.popleft() if self._guided and is_drawn else None
+        points, depths, merit, _ = self._known(search)
+        if len(points):
+            guide.learn(points, merit)
+        if not is_drawn:
+            return None
+        if search.rng.random() < min(1, LEADERS_FIRST / (len(search.configs) + 1)) ** 2:
+            untried = filter(search.is_new, map(features.config, guide.leaders(search.rng)))
+            if config := next(untried, None):
+                return config
+        expected, own_share = guide.merit(points), len(points) / (len(points) + GUIDED_PRIOR_TRIALS)
+        surprises = own_share * (merit - expected + (expected.mean() if len(points) else 0))
+        posterior = process.posterior(*self._with_running(features.of(points), depths, search), surprises)
+
+        def merit_of(candidates: Array) -> Array:
+            return np.asarray(guide.merit(candidates) + posterior.predict(features.of(candidates))[0])
+
+        leaders = np.vstack([guide.leaders(search.rng), points])
+        leaders = leaders[np.argsort(-merit_of(leaders), kind="stable")]
+        candidates = np.vstack([leaders, _neighbours(leaders[:10], process.lengths, search.rng)])
+        bonus = guide.merit(candidates)
+        self._guided += _choose(
+            self._batch_size(), candidates, posterior, features, self._costs, search, bonus, GUIDED_OPTIMISM
+        )
+        return self._guided.popleft() if self._guided else None
+
     def _propose(self, search: SearchView) -> list[Config]:
         if search.space.size == 1:
             return []
-        if self._model is None:
-            self._model = (features := Features(search.space)), GaussianProcess(features.owners)
-        features, process = self._model
-        trials, merit, depths, reached = self._training_set.select(TRAINING_SET_SIZE)
-        self._points = {t: self._points.get(t) or features.point(search.configs[t]) for t in trials}
-        points = np.array(list(self._points.values()))
-        known = features.of(points)
-        self._costs = Costs(known, list(map(search.time.seconds_of, trials))) if search.time else None
-        if self._training_set.seen >= self._refit_at:
-            self._refit_at = min(1.2 * self._training_set.seen, self._training_set.seen + TRAINING_SET_SIZE)
-            process.fit(known, depths, _standardised(merit))
+        features, process = self._model_for(search)
+        points, depths, merit, reached = self._known(search)
         used = reached >= search.grace_period
         if used.sum() < FEWEST_SCORES:
             return []
-        recent = islice(reversed(search.configs.items()), RECENT_TRIALS)
-        running = [features.point(config) for trial, config in recent if trial not in self._training_set.losses]
-        rows = np.vstack([known[used], features.of(np.array(running))]) if running else known[used]
-        posterior = process.posterior(rows, np.r_[depths[used], np.zeros(len(running))], _standardised(merit[used]))
-        leaders = points[used][np.argsort(-posterior.predict(known[used])[0], kind="stable")[:5]]
+        known = features.of(points[used])
+        posterior = process.posterior(*self._with_running(known, depths[used], search), standardised(merit[used]))
+        leaders = points[used][np.argsort(-posterior.predict(known)[0], kind="stable")[:5]]
         candidates = _candidates(leaders, posterior, features, process.lengths, search)
         return _choose(self._batch_size(used.mean()), candidates, posterior, features, self._costs, search)
+
+    def _model_for(self, search: SearchView) -> tuple[Features, GaussianProcess]:
+        if self._model is None:
+            self._model = (features := Features(search.space)), GaussianProcess(features.owners)
+        return self._model
+
+    def _known(self, search: SearchView) -> tuple[Array, Array, Array, Array]:
+        """The points, depths, merits and highest rungs of the trials to learn from. It refits what is due."""
+        features, process = self._model_for(search)
+        if not self._training_set.losses:
+            return np.zeros((0, len(features.names))), np.zeros(0), np.zeros(0), np.zeros(0)
+        trials, merit, depths, reached = self._training_set.select(TRAINING_SET_SIZE)
+        self._points = {t: self._points.get(t) or features.point(search.configs[t]) for t in trials}
+        points, seen = np.array(list(self._points.values())), self._training_set.seen
+        self._costs = Costs(features.of(points), list(map(search.time.seconds_of, trials))) if search.time else None
+        if seen >= self._refit_at:
+            self._refit_at = min(1.2 * seen, seen + TRAINING_SET_SIZE)
+            process.fit(features.of(points), depths, standardised(merit))
+        return points, depths, standardised(merit), reached
+
+    def _with_running(self, known: Array, depths: Array, search: SearchView) -> tuple[Array, Array]:
+        """These rows and depths, followed by those of the trials that have yet to report."""
+        features, recent = self._model_for(search)[0], islice(reversed(search.configs.items()), RECENT_TRIALS)
+        running = [features.point(config) for trial, config in recent if trial not in self._training_set.losses]
+        rows = np.vstack([known, features.of(np.array(running))]) if running else known
+        return rows, np.r_[depths, np.zeros(len(running))]
 
     def _batch_size(self, share: float = 1) -> int:
         return min(1 + int(share * self._training_set.seen) // TRIALS_PER_PROPOSAL, LARGEST_BATCH)
@@ -103,10 +162,6 @@ class ModelSampler:
 
 def _optimism(search: SearchView) -> float:
     return OPTIMISM * math.exp(OPTIMISM_PER_TRUST * search.trust[min(search.trust)]) if search.trust else OPTIMISM
-
-
-def _standardised(values: Array) -> Array:
-    return np.asarray((values - values.mean()) / (values.std() or 1))
 
 
 def _candidates(leaders: Array, posterior: Posterior, features: Features, lengths: Array, search: SearchView) -> Array:
@@ -128,15 +183,23 @@ def _neighbours(centres: Array, lengths: Array, rng: np.random.Generator) -> Arr
 
 
 def _choose(
-    count: int, candidates: Array, posterior: Posterior, features: Features, costs: Costs | None, search: SearchView
+    count: int,
+    candidates: Array,
+    posterior: Posterior,
+    features: Features,
+    costs: Costs | None,
+    search: SearchView,
+    bonus: Array | float = 0,
+    daring: float = 1,
 ) -> list[Config]:
     """The candidates with the best bounds. Each choice narrows the bounds around it, which spreads the batch."""
     rows = features.of(candidates)
     means, variances, loadings = posterior.predict(rows)
+    means = means + bonus
     if costs and search.time:
         means = means - costs.penalties(rows, search.time)
     chosen: list[Config] = []
-    for optimism in search.rng.exponential(_optimism(search), count).tolist():
+    for optimism in search.rng.exponential(daring * _optimism(search), count).tolist():
         for index in np.argsort(-_bounds(means, variances, optimism), kind="stable").tolist():
             if means[index] == -np.inf:
                 return chosen

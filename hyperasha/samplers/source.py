@@ -2,11 +2,12 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from brackets.checks import one_of
 from hyperasha.samplers.base import Sampler, SearchView
+from hyperasha.samplers.earlier import EarlierSearch
 from hyperasha.samplers.model import ModelSampler
 from hyperasha.samplers.simple import GridSampler, RandomSampler, SobolSampler
 from hyperasha.space import Config, Space
@@ -35,8 +36,10 @@ def checked_configs(configs: object, space: Space) -> list[Config]:
     return checked
 
 
-def make_sampler(sampler: object, space: Space, seed: int) -> Sampler:
+def make_sampler(sampler: object, space: Space, seed: int, earlier: Sequence[EarlierSearch] = ()) -> Sampler:
     """The `sampler` argument as an object."""
+    if earlier and sampler != "model":
+        raise ValueError(f"warm_start guides the model, so it needs sampler='model', got {sampler!r:.80}")
     if isinstance(sampler, Sampler) and not isinstance(sampler, type):
         return sampler
     if not isinstance(sampler, str):
@@ -45,7 +48,7 @@ def make_sampler(sampler: object, space: Space, seed: int) -> Sampler:
         )
     match one_of("sampler", sampler, ["model", "random", "sobol", "grid"]):
         case "model":
-            return ModelSampler()
+            return ModelSampler(earlier)
         case "sobol":
             return SobolSampler(space, seed)
         case "grid":

@@ -101,3 +101,8 @@ def _normal_scores(values: Array) -> Array:
     ranks = (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / 2
     scores = np.array(list(map(NormalDist().inv_cdf, (ranks / len(values)).tolist())))
     return np.asarray(scores / scores.std())
+
+
+def standardised(values: Array) -> Array:
+    """With a mean of 0, and unless all are equal a standard deviation of 1."""
+    return np.asarray((values - values.mean()) / (values.std() or 1))

@@ -99,6 +99,10 @@ class _Range(Parameter):
         exact = value if isinstance(value, int) else float(value) if isinstance(value, Real) else math.nan
         if isinstance(value, bool) or not self.low <= exact <= self.high:
             raise ValueError(f"must be a number from {self.low} to {self.high}, got {value!r}")
+        return self.unit_of(value)
+
+    def unit_of(self, value: float) -> float:
+        """As `locate`, but for any number: one outside the range lies outside the unit interval."""
         low, high = self._ends
         return ((math.log(value) if self.log else float(value)) - low) / (high - low) if high > low else 0.5
 

@@ -1,5 +1,6 @@
 """What defines a search, as the journal's first event holds it, and what a resume may change."""
 
+import math
 from dataclasses import fields
 from typing import Any
 
@@ -94,7 +95,22 @@ def refusals(recorded: dict[str, Any], given: dict[str, Any], names_matter: bool
         return {key: comparable(value) for key, value in data.items()}
 
     given = given | {"schedule": given["schedule"] | {"ties": recorded["schedule"].get("ties")}}
-    return differences(comparable({key: recorded[key] for key in given}), comparable(given))
+    before, now = comparable({key: recorded[key] for key in given}), comparable(given)
+    for name, old in before["space"].items():
+        if isinstance(old, dict) and _is_widened(old, now["space"].get(name, {})):
+            now["space"][name] = old
+    return differences(before, now)
+
+
+def _is_widened(old: dict[str, Any], new: dict[str, Any]) -> bool:
+    """Whether a parameter still has all its values, so that every trial so far lies in it."""
+    if any(old.get(key) != new.get(key) for key in ("kind", "step", "when")) or old.get("kind") == "distribution":
+        return False
+    if "options" in old:
+        return set(map(repr, old["options"])) <= set(map(repr, new["options"]))
+    steps_down = (old["low"] - new["low"]) / old["step"] if old["step"] else 0
+    is_on_grid = math.isclose(steps_down, round(steps_down), abs_tol=1e-9)
+    return bool(new["low"] <= old["low"] and new["high"] >= old["high"] and old["log"] == new["log"] and is_on_grid)
 
 
 def differences(recorded: Any, given: Any, path: str = "") -> list[str]:

@@ -101,6 +101,8 @@ class SearchState:
         self._define(replace(self.definition, **asdict(event)))
 
     def _define(self, definition: events.Defined) -> None:
+        # A later call may have added an option, whose place an object of `configs` had then.
+        self.codec.renamable = min(self.codec.space_objects, repr(definition.space).count("'$object'"))
         score = dict(self.codec.decode(asdict(definition))["score"])
         if self.score is None and (name := score.pop("name")) in BUILT_IN:
             self.score = BUILT_IN[name](**score)

@@ -31,6 +31,7 @@ class Codec:
         self.add(list(values))
         #: How many of its first objects it gives back whatever their names, since the caller compares their content.
         self.renamable = 0
+        self.space_objects = 0  # the most that can be
 
     def add(self, value: Any) -> None:
         """Hold the objects in a further value too."""

@@ -5,17 +5,20 @@ import math
 import secrets
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import asdict
 
 from brackets import Retrain, Schedule
 from brackets.schedule import ETA
+from brackets.scores import Score
 from hyperasha.records import Limits
+from hyperasha.result import Result
 from hyperasha.state import ranking
 from hyperasha.state.definition import OBJECTIVE, code_changes, refusals
 from hyperasha.state.search_state import SearchState
-from hyperasha.storage import events
+from hyperasha.storage import events, journal, paths
 from hyperasha.storage.codec import Codec
 from hyperasha.storage.fingerprints import changed
 from hyperasha.storage.fingerprints.inputs import changed_inputs
@@ -26,6 +29,19 @@ from hyperasha.tuning.retries import awaits_mend, has_scores, retry_retraining, 
 from hyperasha.tuning.search import ladders_set
 
 SHORTLIST = 5  # the trials that `Result.shortlist` gives by default
+
+
+def read_folder(directory: Path, codec: Codec, score: Score | None) -> Result:
+    """A run folder as it stands, without a lock."""
+    folder = directory.expanduser().absolute()
+    if not (folder / paths.JOURNAL).is_file():
+        raise FileNotFoundError(f"{str(folder)!r} is not a run folder: it has no {paths.JOURNAL}")
+    state = SearchState(codec, score, folder)
+    with journal.collector_paused():
+        state.format, _ = journal.read(folder, codec, state.apply)
+        if not state.defined:
+            raise journal.JournalError(f"{folder / paths.JOURNAL} holds no search: it has no whole first line")
+        return Result(state)
 
 
 def begin_search(
@@ -119,12 +135,13 @@ def _check_same_search(state: SearchState, definition: dict[str, Any], code: eve
     if differences := refusals(asdict(state.definition), definition, names_matter):
         raise ValueError(
             f"directory {folder} holds a different search: {'; '.join(differences)}. "
-            "Use the earlier settings to resume it, or another directory."
+            f"Use the earlier settings to resume it. Or build on it: use another directory, and warm_start=[{folder}]."
         )
     if changes and has_scores(state) and not awaits_mend(state):
         raise ValueError(
-            f"the scores in {folder} were made by other code or data: {'; '.join(changes)}. Use another directory, or "
-            "pass allow_changes=True (--allow-changes on the command line) if old and new scores still compare."
+            f"the scores in {folder} were made by other code or data: {'; '.join(changes)}. Pass allow_changes=True "
+            "(--allow-changes on the command line) if old and new scores still compare. "
+            f"Else use another directory, and warm_start=[{folder}] to build on them."
         )
 
 

@@ -11,6 +11,7 @@ from brackets.ladder import REACH, reached
 from brackets.manager import make_manager
 from brackets.trials import COMPLETED, PAUSED, RUNNING, STOPPED, NewTrial, Resume, Ruling, Scored, Step, rejudged
 from hyperasha.records import Observation, Phase
+from hyperasha.samplers.earlier import EarlierSearch, rung_prior
 from hyperasha.samplers.source import ConfigSource
 from hyperasha.space import Config
 from hyperasha.state.ranking import key_at, ranked
@@ -67,7 +68,9 @@ class SearchPhase:
         failure_limit: FailureLimit,
         schedule: Schedule,
         source: ConfigSource,
+        earlier: Sequence[EarlierSearch],
     ) -> None:
+        self._earlier = earlier
         self._failure_limit = failure_limit
         self._state, self._reserve, self._schedule, self._source = state, reserve, schedule, source
         self._seeds = Seeds(state.definition.seed)
@@ -215,6 +218,8 @@ class SearchPhase:
         """Build the manager anew, on the state's ladders."""
         state = self._state
         self.manager = make_manager(self._schedule, state.ladders, state.first_report, state.resumable)
+        for rung in self.manager.standings.top_down if self._earlier else ():
+            rung.prior = rung_prior(self._earlier, rung.level / self._max_resource) or rung.prior
         self.manager.follow(state.trials, state.judgments)
         self._followed = len(state.judgments)
         self.follow_lessons()

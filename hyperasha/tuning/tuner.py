@@ -41,6 +41,7 @@ from hyperasha.tuning.recorder import Recorder
 from hyperasha.tuning.reserve import Reserve, check_affordable
 from hyperasha.tuning.retraining import RetrainingPhase
 from hyperasha.tuning.search import SearchPhase
+from hyperasha.tuning.warm_start import earlier_searches
 
 KEPT_LEADERS = 10
 NOTABLE_DELAY = 0.05  # seconds
@@ -94,6 +95,7 @@ class Tuner:
         configs: Iterable[Mapping[str, Any]] = (),
         retrain: Retrain | None = None,
         across: Across | Sequence[Any] | None = None,
+        warm_start: Any = (),
         seed: int | None = None,
         directory: str | os.PathLike[str] | None = None,
         allow_changes: bool = False,
@@ -104,7 +106,7 @@ class Tuner:
         limits, score = Limits(budget, n_trials, timeout, retrain), as_score(score)
         given = checked_configs(configs, space)
         codec = definition.codec_for(space, given)
-        codec.renamable = definition.codec_for(space, []).object_count
+        codec.space_objects = definition.codec_for(space, []).object_count
         settings = definition.definition(space, mode, max_resource, schedule, score, seed, codec)
         across = across if isinstance(across, Across | None) else Across(across)
         settings["across"] = definition.across_settings(across, mode, schedule)
@@ -117,10 +119,11 @@ class Tuner:
             raise TypeError(f"allow_changes must be True or False, got {allow_changes!r}")
         if not callable(clock):
             raise TypeError(f"clock must be a function that returns seconds, got {clock!r}")
+        earlier = earlier_searches(warm_start, space)
 
         def source(seed: int) -> ConfigSource:
             view = SearchView(space, mode, settings["max_resource"], np.random.default_rng([seed, 1]))
-            return ConfigSource(view, make_sampler(sampler, space, seed), given)
+            return ConfigSource(view, make_sampler(sampler, space, seed, earlier), given)
 
         source(0).check_feasible()  # before the folder is touched, and so before the seed is known
         folder = None if directory is None else Path(directory).expanduser().absolute()
@@ -130,7 +133,7 @@ class Tuner:
             schedule = opening.begin_search(recorder, settings, code, schedule, limits, allow_changes)
             self._attach(recorder, clock)
             stream = source(self._state.definition.seed)
-            self._search = SearchPhase(self._state, self._reserve, self._failure_limit, schedule, stream)
+            self._search = SearchPhase(self._state, self._reserve, self._failure_limit, schedule, stream, earlier)
             self._add_phase(self._search, Phase.SEARCH)
         self.pauses = self._search.pauses
 

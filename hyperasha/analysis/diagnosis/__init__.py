@@ -1,5 +1,7 @@
 """Whether to believe a search, and what to change next time. Each module holds the checks on one subject."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hyperasha.analysis.diagnosis.findings import Diagnosis, Finding, Severity
@@ -10,6 +12,8 @@ __all__ = ["Diagnosis", "Finding", "Severity", "cautions", "diagnose", "is_cauti
 
 #: Notes that say what the search can't tell. They are shown with the warnings, or silence would pass for approval.
 BLIND_SPOTS = ("unfinished", "few_trials", "only_survivors")
+_NEEDS_NEW_SEARCH = ("space", "max_resource", "grace_period", "brackets", "ties", "min_rung_size", "promotion")
+_NEEDS_NO_CHANGE = ("winner_at_edge", "leaders_killed", "resource_mismatch")  # or has nothing to build on
 
 
 def diagnose(result: Snapshot) -> Diagnosis:
@@ -44,4 +48,12 @@ def _run_checks(result: Snapshot, with_correlations: bool) -> Diagnosis:
         found += [finding for subject in (rungs, resources, audit) for finding in subject.findings(facts)]
     if result.across:  # its rungs are stages, whose levels are no grace period that a Schedule could be given
         found = [finding for finding in found if "grace_period" not in (finding.setting, finding.code)]
-    return Diagnosis(found)
+    return Diagnosis(_with_warm_start(finding, result) for finding in found)
+
+
+def _with_warm_start(finding: Finding, result: Snapshot) -> Finding:
+    """Advice that a resume can't follow says how to build on this search all the same."""
+    if finding.setting not in _NEEDS_NEW_SEARCH or finding.code in _NEEDS_NO_CHANGE or not finding.advice:
+        return finding
+    source = repr(str(result.directory)) if result.directory else "result"
+    return replace(finding, advice=f"{finding.advice} In a new directory, warm_start=[{source}] builds on this search.")

@@ -52,7 +52,8 @@ def findings(facts: Facts, first_good_rung: float) -> Iterator[Finding]:
             f"{axis.text(axis.ends[0])} to {axis.text(axis.ends[1])}, and scores improve right up to that edge.",
             {"edges": [{"parameter": axis.name, "value": value, "side": side, "bound": bound}], "t_statistic": trend},
             "space",
-            f"Extend {axis.name} {beyond} {axis.text(bound)}, if it can go there.",
+            f"Extend {axis.name} {beyond} {axis.text(bound)}, if it can go there. "
+            "With a higher limit, the search then goes on in its folder.",
         )
 
 
