@@ -7,6 +7,7 @@ from brackets.across import Across
 from brackets.race import Retrain
 from brackets.schedule import Bracket, Schedule
 from brackets.scores import AUC, Best, Last, MeanStd, SmoothedMedian, TailMean
+from brackets.stop import Stop
 from brackets.trials import Decision, Judgment, Status, Verdict
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Schedule",
     "SmoothedMedian",
     "Status",
+    "Stop",
     "TailMean",
     "Verdict",
 ]

@@ -5,12 +5,14 @@ level is its share of what a winner costs, times `max_resource`.
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from brackets.checks import hint, number, one_of, whole
-from brackets.ladder import Ladder, Resource
+from brackets.ladder import Ladder, Resource, reached
 from brackets.schedule import ETA, LONGEST_GRACE
 from brackets.summaries import AGGREGATES
 
@@ -118,7 +120,12 @@ def staged(
     against a first task that misleads: it judges nobody on that alone.
     """
     tasks, end = len(across.names), ladders[0].rungs[-1]
-    resources = sorted({resource for ladder in ladders for resource in ladder.rungs})
+    every = sorted({resource for ladder in ladders for resource in ladder.rungs})
+    # Two ladders may round one rung differently.
+    resources = [low for low, high in pairwise([*every, math.inf]) if not reached(low, high)]
+    ladders = [
+        replace(one, rungs=tuple(resources[bisect_left(resources, rung)] for rung in one.rungs)) for one in ladders
+    ]
     later = [resource for resource in resources if resource >= max(ladder.rungs[0] for ladder in ladders)]
     turn = min(later, key=lambda resource: abs(math.log(resource / end / LONGEST_GRACE)))
     if tasks == 1 or (is_tight and not can_wait):

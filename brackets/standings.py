@@ -12,6 +12,7 @@ from brackets.trials import (
     COMPLETED,
     FAILED,
     HALTING,
+    INFEASIBLE,
     PAUSED,
     RUNNING,
     Judgment,
@@ -132,7 +133,7 @@ class Standings:
                 path = self.paths[trial.bracket]
                 skipped = len(trial.judgments) == 1 < len(path) and trial.resource >= path[0].due
                 self.has_winner |= not skipped and trial.id not in self.controls
-            elif trial.status is FAILED:
+            elif trial.status in (FAILED, INFEASIBLE):
                 rungs = self._failed_in[trial.id] = self.paths[trial.bracket][: len(trial.judgments)]
                 for rung in rungs:
                     rung.failed.add(trial.id)

@@ -19,23 +19,25 @@ class Status(StrEnum):
     STOPPED = "stopped"
     COMPLETED = "completed"
     FAILED = "failed"
+    INFEASIBLE = "infeasible"  # outside a bound of `require`
 
 
 #: Every change of status that can happen.
 TRANSITIONS: dict[Status, frozenset[Status]] = {
     Status.RUNNING: frozenset(Status),
     # It is promoted, promoted straight into the next rung, dropped from the line, or its save fails.
-    Status.PAUSED: frozenset({Status.RUNNING, Status.PAUSED, Status.STOPPED, Status.FAILED}),
+    Status.PAUSED: frozenset({Status.RUNNING, Status.PAUSED, Status.STOPPED, Status.FAILED, Status.INFEASIBLE}),
     # Every leader has failed, so it gets a second chance. Its last report may take it to a further rung at once.
     Status.STOPPED: frozenset({Status.RUNNING, Status.PAUSED, Status.STOPPED}),
     # The failure was not the configuration's fault, and the cause is gone.
     Status.FAILED: frozenset({Status.RUNNING}),
     Status.COMPLETED: frozenset(),
+    Status.INFEASIBLE: frozenset(),
 }
 
 
 # Looking up a member of an enum costs as much as a function call, so the code that each report runs uses these.
-RUNNING, PAUSED, STOPPED, COMPLETED, FAILED = Status
+RUNNING, PAUSED, STOPPED, COMPLETED, FAILED, INFEASIBLE = Status
 
 
 class Decision(StrEnum):

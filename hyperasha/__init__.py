@@ -17,6 +17,7 @@ from brackets import (
     Schedule,
     SmoothedMedian,
     Status,
+    Stop,
     TailMean,
     Verdict,
 )
@@ -27,6 +28,7 @@ from hyperasha.execution.local.pool import LocalPool
 from hyperasha.records import (
     Comparison,
     Estimate,
+    Event,
     Failure,
     FailureKind,
     Finalist,
@@ -56,6 +58,7 @@ __all__ = [
     "Decision",
     "Diagnosis",
     "Estimate",
+    "Event",
     "Failure",
     "FailureKind",
     "Finalist",
@@ -85,6 +88,7 @@ __all__ = [
     "SmoothedMedian",
     "Space",
     "Status",
+    "Stop",
     "StopTrial",
     "TailMean",
     "Trial",
@@ -102,6 +106,8 @@ __all__ = [
 _LAZY = {
     "DaskPool": "execution.dask",
     "HyperASHASearchCV": "integrations.sklearn",
+    "MLflowLogger": "integrations.trackers",
+    "TensorBoardLogger": "integrations.trackers",
     "OptunaSampler": "integrations.optuna",
     "SB3Callback": "integrations.sb3",
 }
@@ -111,6 +117,8 @@ if TYPE_CHECKING:
     from hyperasha.integrations.optuna import OptunaSampler as OptunaSampler
     from hyperasha.integrations.sb3 import SB3Callback as SB3Callback
     from hyperasha.integrations.sklearn import HyperASHASearchCV as HyperASHASearchCV
+    from hyperasha.integrations.trackers import MLflowLogger as MLflowLogger
+    from hyperasha.integrations.trackers import TensorBoardLogger as TensorBoardLogger
 else:
 
     def __getattr__(name):

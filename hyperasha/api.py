@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from brackets import Across, Retrain, Schedule
+from brackets import Across, Retrain, Schedule, Stop
 from brackets.scores import Score, as_score
 from hyperasha.execution.driver import Runner
 from hyperasha.execution.pool import Pool
@@ -17,6 +18,7 @@ from hyperasha.state.definition import codec_for
 from hyperasha.storage import paths
 from hyperasha.storage.codec import Codec
 from hyperasha.trial import Objective
+from hyperasha.tuning.callbacks import Callback
 from hyperasha.tuning.opening import read_folder
 from hyperasha.tuning.tuner import Tuner
 
@@ -29,7 +31,7 @@ def tune(
     max_resource: float,
     budget: float | None = None,
     n_trials: int | None = None,
-    timeout: float | None = None,
+    timeout: float | str | timedelta | None = None,
     schedule: Schedule = Schedule(),  # noqa: B008 (it is frozen)
     score: Score | Callable[[list[float]], float] | None = None,
     sampler: str | Sampler = "model",
@@ -37,10 +39,13 @@ def tune(
     retrain: Retrain | None = None,
     across: Across | Sequence[Any] | None = None,
     warm_start: Any = (),
+    require: Mapping[str, tuple[float | None, float | None]] | None = None,
+    stop: Stop | None = None,
+    callbacks: Iterable[Callback] = (),
     seed: int | None = None,
     n_jobs: int = 1,
     pool: Pool | None = None,
-    trial_timeout: float | None = None,
+    trial_timeout: float | str | timedelta | None = None,
     directory: str | os.PathLike[str] | None = None,
     allow_changes: bool = False,
     progress: bool = True,
@@ -64,8 +69,8 @@ def tune(
         The total resource, retraining included.
     n_trials : int, optional
         The number of configurations to try.
-    timeout : float, optional
-        Seconds of search, summed over resumes.
+    timeout : float, str or timedelta, optional
+        Seconds of search, or a duration such as "8h". It is summed over resumes.
     schedule : Schedule
         The brackets and their rules.
     score : callable, optional
@@ -81,14 +86,20 @@ def tune(
         Judge each configuration on several tasks and seeds. `max_resource` is one run's; `budget` counts all runs.
     warm_start : list of run folders, Results or Optuna studies
         Earlier searches that guide this one, as far as its own trials bear them out. They never compete for `best`.
+    require : dict, optional
+        Bounds on further reported metrics, as in ``{"latency_ms": (None, 5)}``. A trial outside them never wins.
+    stop : Stop, optional
+        End the search early, at a target or on a plateau.
+    callbacks : list of callable
+        Each is given every `Event`, in order, on one thread of this process.
     seed : int, optional
         Fixes configurations, brackets and trial seeds. If unset, one is drawn and recorded.
     n_jobs : int, default 1
         Short for ``pool=LocalPool(n_jobs)``; -1 means all cores.
     pool : LocalPool, InlinePool or DaskPool, optional
         Where trials run.
-    trial_timeout : float, optional
-        Seconds that one call of the objective may take before it is killed.
+    trial_timeout : float, str or timedelta, optional
+        The time that one call of the objective may take before it is killed.
     directory : path, optional
         The run folder; by default a new one under ``hyperasha_runs/``. An existing run is
         resumed, and a larger limit extends it.
@@ -118,7 +129,7 @@ def tune(
     >>> result.best.config
     {'x': 2}
     """
-    if budget is None and n_trials is None and timeout is None:
+    if budget is None and n_trials is None and timeout is None and stop is None:
         raise ValueError("tune needs at least one of budget, n_trials and timeout, got none of them")
     runner = Runner.checked(objective, n_jobs, pool, trial_timeout, progress)
     with Tuner(
@@ -135,6 +146,9 @@ def tune(
         retrain=retrain,
         across=across,
         warm_start=warm_start,
+        require=require,
+        stop=stop,
+        callbacks=callbacks,
         seed=seed,
         directory=paths.new_folder_name() if directory is None else directory,
         allow_changes=allow_changes,

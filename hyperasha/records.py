@@ -7,8 +7,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from brackets import Judgment, Retrain, Status
-from brackets.checks import positive, whole
+from brackets import Judgment, Retrain, Status, Stop
+from brackets.checks import positive, seconds, whole
 
 
 class Phase(StrEnum):
@@ -48,11 +48,14 @@ class Limits:
     n_trials: int | None = None
     timeout: int | float | None = None
     retrain: Retrain | None = None
+    stop: Stop | None = None
 
     def __post_init__(self) -> None:
-        for name in ("budget", "timeout"):
+        for name, check in ("budget", positive), ("timeout", seconds):
             if getattr(self, name) is not None:
-                object.__setattr__(self, name, positive(name, getattr(self, name)))
+                object.__setattr__(self, name, check(name, getattr(self, name)))
+        if not isinstance(self.stop, Stop | None):
+            raise TypeError(f"stop must be a Stop(target=..., patience=...) or None, got {self.stop!r}")
         if self.n_trials is not None:
             object.__setattr__(self, "n_trials", whole("n_trials", self.n_trials, 1))
         if not isinstance(self.retrain, Retrain | None):
@@ -61,7 +64,8 @@ class Limits:
     def raised(self, earlier: "Limits") -> set[str]:
         """The names of the limits that are higher than they were."""
         names = ("budget", "n_trials", "timeout")
-        return {name for name in names if (getattr(self, name) or math.inf) > (getattr(earlier, name) or math.inf)}
+        raised = {name for name in names if (getattr(self, name) or math.inf) > (getattr(earlier, name) or math.inf)}
+        return raised | {"stop"} if earlier.stop not in (None, self.stop) else raised
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +93,51 @@ class Job:
     task: Any = None
 
 
+@dataclass(frozen=True)
+class Event:
+    """What a callback is told.
+
+    Attributes
+    ----------
+    kind
+        "started", "report", "resumed" or "interrupted"; or the run's new status, such as "paused" or "completed".
+    search, trial
+        The run folder, or else a random name of the search; and the run's id.
+    value, metrics
+        Of a report. A sequence counts with its mean.
+    score
+        As of the run's latest decision.
+    """
+
+    kind: str
+    search: str
+    trial: int
+    phase: Phase
+    config: dict[str, Any]
+    seed: int
+    task: Any
+    resource: float
+    value: float | None
+    metrics: dict[str, Any]
+    score: float | None
+    failure: Failure | None
+
+
+class Metrics(dict[Any, Any]):
+    """A run's further metrics by resource. A metric's name in place of a resource gives its latest value."""
+
+    __slots__ = ()
+
+    def __missing__(self, name: object) -> Any:
+        for metrics in reversed(self.values()):
+            if name in metrics:
+                return metrics[name]
+        raise KeyError(name)
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        return self[key] if key in self or any(key in metrics for metrics in self.values()) else default
+
+
 class Observation(NamedTuple):
     """What a sampler learns: a trial's score at a rung, or with `score=None` that it failed."""
 
@@ -113,7 +162,7 @@ class TrialRecord:
     durations
         Each report's seconds: the time on a worker since the report before, or since its job began.
     samples, metrics
-        Sequence reports in full, and further metrics, by resource.
+        Sequence reports in full, and further metrics, by resource. ``metrics["name"]`` is that metric's latest value.
     rungs
         Its latest judgment at each rung that it reached.
     spans
@@ -137,7 +186,7 @@ class TrialRecord:
     resources: tuple[float, ...] = field(default=(), repr=False)
     values: tuple[float, ...] = field(default=(), repr=False)
     samples: Mapping[float, Sequence[float]] = field(default_factory=dict, repr=False, hash=False)
-    metrics: Mapping[float, Mapping[str, Any]] = field(default_factory=dict, repr=False, hash=False)
+    metrics: Metrics = field(default_factory=Metrics, repr=False, hash=False)
     rungs: tuple[Judgment, ...] = field(default=(), repr=False)
     spans: tuple[tuple[float, float], ...] = field(default=(), repr=False, compare=False)
     used_before: float = field(default=0, repr=False, compare=False)
@@ -235,8 +284,8 @@ class Finalist:
 
     @property
     def failed(self) -> int:
-        """How many of its retraining runs failed."""
-        return sum(run.status is Status.FAILED for run in self.runs)
+        """How many of its retraining runs failed, or ended outside the bounds of `require`."""
+        return sum(run.status in (Status.FAILED, Status.INFEASIBLE) for run in self.runs)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from hyperasha.state.search_state import SearchState
 from hyperasha.storage.codec import holds_opaque
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     import pandas
     from plotly.graph_objects import Figure
 
@@ -41,7 +43,7 @@ class Result(Snapshot):
         test_seeds: int | None = None,
         n_jobs: int = 1,
         pool: "Pool | None" = None,
-        trial_timeout: float | None = None,
+        trial_timeout: "float | str | timedelta | None" = None,
         allow_changes: bool = False,
         progress: bool = True,
     ) -> "Result":

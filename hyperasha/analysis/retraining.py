@@ -82,8 +82,12 @@ class Retrained:
             ours, theirs = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
             gaps = [summary([a], self._kind) - summary([b], self._kind) for a, b in pairs]
             winners = self._spread(winner)
-            # Equal gaps, as where both are at a cap, say nothing of the spread. Then the winner's own is the least.
-            spread = Spread(gaps) if len(set(gaps)) > 1 else replace(winners, bounds=(-math.inf, math.inf))
+            # Where neither has varied, as at a cap, the gaps say nothing of the spread. The winner's own then serves.
+            spread = (
+                Spread(gaps)
+                if len({repr(pair) for pair in pairs}) > 1
+                else replace(winners, bounds=(-math.inf, math.inf))
+            )
             gap = estimate(ours, self._kind, state.sign, spread, less=theirs) or Estimate(
                 math.nan, -math.inf, math.inf, 0
             )

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from brackets import Judgment, Status, Verdict
 from brackets.across import normalised
-from brackets.checks import whole
-from brackets.ladder import Ladder
+from brackets.checks import hint, one_of, whole
+from brackets.ladder import Ladder, reached
 from brackets.lessons import Lesson
 from brackets.trials import PASSING
 from hyperasha.analysis.retraining import Retrained
-from hyperasha.records import Comparison, Estimate, FailureKind, Finalist, Limits, Phase, RungRow, TrialRecord
+from hyperasha.records import Comparison, Estimate, FailureKind, Finalist, Limits, Metrics, Phase, RungRow, TrialRecord
 from hyperasha.state import ranking
 from hyperasha.state.runs import Run
 from hyperasha.state.search_state import SearchState
@@ -51,6 +51,8 @@ class Snapshot:
         By baseline: the winner's score less the baseline's, on the test seeds.
     across, scales, stages
         The `Across`, if any; by task, the scores that count as 0 and 1; and by rung, the runs that it asks for.
+    wound_down, requests
+        Why the search ended before its limits, if it did; and by request from outside, why it was refused, if it was.
     used, elapsed : float
         The resource and the seconds spent.
     settings : dict
@@ -67,8 +69,11 @@ class Snapshot:
         ledger = state.ledger
         self.settings: dict[str, Any] = state.codec.decode(msgspec.structs.asdict(state.definition))
         self.settings |= _plain(ledger.limits, state.codec)
-        if not state.parts:
-            del self.settings["across"]
+        self.settings = {
+            name: value for name, value in self.settings.items() if value or name not in ("across", "require")
+        }
+        self.wound_down = state.wound_down
+        self.requests = {name: request.refusal for name, request in state.requests.items()}
         self.mode: str = state.definition.mode
         self.sign = state.sign  # a score times this is lower when better
         self.max_resource: float = state.definition.max_resource
@@ -119,6 +124,28 @@ class Snapshot:
                 (replace(run, _model_runs=()) for run in trained), key=lambda run: self.sign * (run.score or 0)
             )
         return models
+
+    def pareto(self, metric: str, mode: str) -> list[TrialRecord]:
+        """The fully trained trials that no other beats on both the score and a further metric, best score first.
+
+        `mode` says whether a lower or a higher value of that metric is better. The bounds of `require` don't count.
+        """
+        sign, points = 1 if one_of("mode", mode, ["min", "max"]) == "min" else -1, []
+        for trial in self.trials:
+            is_full = trial.status is Status.COMPLETED or (
+                trial.status is Status.INFEASIBLE and reached(trial.resource, self.max_resource)
+            )
+            values: list[Any] = [run.metrics.get(metric) for run in trial.parts or [trial]] if is_full else [None]
+            if trial.score is not None and not any(value is None or isinstance(value, str) for value in values):
+                points.append((self.sign * trial.score, sign * float(np.mean(np.hstack(values))), trial.id))
+        if not points:
+            names = {name for run in self.runs for own in run.metrics.values() for name in own}
+            raise ValueError(f"no fully trained trial has reported a number as {metric!r}{hint(metric, names)}")
+        front: list[tuple[float, float, int]] = []
+        for point in sorted(point for point in points if not np.isnan(point[1])):
+            if not front or point[1] < front[-1][1] or point[:2] == front[-1][:2]:
+                front.append(point)
+        return [self.runs[trial] for _, _, trial in front]
 
     def score_matrix(self) -> NDArray[np.float64]:
         """The winner's test scores as an array of seeds by tasks, as rliable takes them.
@@ -172,8 +199,8 @@ class Snapshot:
 
 
 def _plain(limits: Limits, codec: Codec) -> dict[str, Any]:
-    """Limits as plain data. Baselines and a statistic show only where they were asked for."""
-    data = asdict(limits)
+    """Limits as plain data. Baselines, a statistic and `stop` show only where they were asked for."""
+    data = {name: value for name, value in asdict(limits).items() if value or name != "stop"}
     if data["retrain"]:
         data["retrain"] = {
             name: codec.decode(value) for name, value in data["retrain"].items() if (name, value) not in _UNASKED
@@ -206,7 +233,7 @@ def record_of(state: SearchState, run: Run, now: float, lister: Lister | None = 
         tuple(run.resources),
         tuple(run.values),
         {run.resources[place]: values for place, values in run.samples.items()} if run.samples else {},
-        dict(run.metrics),
+        Metrics(run.metrics),
         tuple(run.judgments.values()),
         tuple(zip(run.times[::2], [*run.times[1::2], now], strict=False)),
         run.used_before,

@@ -21,7 +21,17 @@ class WinnerScore(NamedTuple):
     basis: str
 
 
-NO_WINNER = "No trial has a score."
+_ENDINGS = {"target": "it reached its target", "patience": "no better trial came", "request": "it was asked to"}
+
+
+def no_winner(result: Snapshot) -> str:
+    """Why a search has no winner."""
+    has_scores = result.settings.get("require") and any(trial.score is not None for trial in result.trials)
+    return (
+        f"No trial is within the bounds {printable(str(result.settings['require']))}."
+        if has_scores
+        else "No trial has a score."
+    )
 
 
 def summary(result: Snapshot) -> str:
@@ -103,7 +113,7 @@ def _finalist_row(finalist: Finalist) -> tuple[object, ...]:
 
 def _winner(result: Snapshot) -> list[str]:
     if (best := result.best) is None:
-        return [NO_WINNER]
+        return [no_winner(result)]
     label, value, basis = winner_score(result, best)
     first = f"Best: trial {best.id}, {config_text(best.config)}"
     return [first, f"{label}: {value} {basis}", *winner_doubts(result, best)]
@@ -136,6 +146,8 @@ def totals(result: Snapshot) -> list[str]:
     lines = [
         f"Trials: {len(result.trials)}" + (f" ({counts})" if counts else "") + f". Resource used: {used_text(result)}."
     ]
+    if result.wound_down:
+        lines.append(f"The search ended early, as {_ENDINGS[result.wound_down]}.")
     for kind, message, trials in causes(result.trials):
         lines.append(f"Failed as {kind}: {len(trials)}, first trial {trials[0].id}: {message}")
     if result.directory:

@@ -39,12 +39,14 @@ def _comparison(found: Comparison, sign: int) -> str:
     if not found.seeds:
         return f"no test seed has both scores.{failed}"
     verdict = "the seeds can't tell which is better"
-    if found.low > 0 or found.high < 0:
+    if found.more_seeds:
+        verdict = f"an interval needs {counted(found.more_seeds, 'more test seed')}"
+    elif found.low > 0 or found.high < 0:
         verdict = f"the {'winner' if sign * found.mean < 0 else 'baseline'} is better"
-    ends = "no interval" if found.more_seeds else f"95% interval {interval_text(found)}"
+    ends = "" if found.more_seeds else f"95% interval {interval_text(found)}, "
     return (
         f"{'+' * (found.mean > 0)}{number(found.mean)} from its {number(found.baseline)} "
-        f"({ends}, paired seeds: {found.seeds}); {verdict}.{failed}"
+        f"({ends}paired seeds: {found.seeds}); {verdict}.{failed}"
     )
 
 

@@ -19,7 +19,8 @@ class NoWinner(Exception):
 def winner(result: Result) -> TrialRecord:
     """The best trial, for subcommands that are of no use without one."""
     if result.best is None:
-        raise NoWinner(f"no trial in {str(result.directory)!r} has a score")
+        within = " within the bounds of require" if "require" in result.settings else ""
+        raise NoWinner(f"no trial in {str(result.directory)!r} has a score{within}")
     return result.best
 
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from brackets.checks import hint
+from brackets.checks import hint, seconds
 from hyperasha.analysis.export import TABLES
-from hyperasha.cli import compare, running, status, viewing
+from hyperasha.cli import compare, running, status, steering, viewing
 
 _EXIT_CODES = """\
 exit codes:
@@ -70,11 +70,21 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     sub.add_argument("-d", "--directory", type=Path, metavar="DIR", help="the run folder; an existing run is resumed")
     sub.add_argument("--budget", type=_positive, metavar="RESOURCE", help="total resource, retraining included")
     sub.add_argument("--n-trials", type=int, metavar="N", help="the number of configurations to try")
-    sub.add_argument("--timeout", type=_positive, metavar="SECONDS", help="time to search, summed over resumes")
+    sub.add_argument("--timeout", type=_duration, metavar="TIME", help="seconds, or such as 8h; summed over resumes")
     sub.add_argument("--seed", type=int, metavar="N", help="fixes configurations, brackets and trial seeds")
     _add_running(sub)
     sub.add_argument("--baseline", action="store_true", help="run plain random search, to compare with")
     sub.add_argument("--dry-run", action="store_true", help="check the file, and show a first trial without running it")
+
+    sub = command(
+        steering.add, "queue a configuration in a search", "example:\n  hyperasha add runs/a lr=3e-4 act=relu"
+    )
+    sub.add_argument("values", nargs="+", metavar="NAME=VALUE", help="parameters that are left out are drawn")
+
+    sub = command(
+        steering.stop, "end one trial, or wind a search down to its retraining", "example:\n  hyperasha stop runs/a 17"
+    )
+    sub.add_argument("trial", type=int, nargs="?", metavar="TRIAL", help="default: the whole search")
 
     sub = command(status.status, "show where a search stands", "example:\n  hyperasha status runs/a --live")
     sub.add_argument("-l", "--live", action="store_true", help="follow it until it ends; with --json, a line an update")
@@ -155,6 +165,13 @@ def _add_format(parser: argparse.ArgumentParser, *formats: str) -> None:
 
 def _add_output(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=f"the file to write ({default})")
+
+
+def _duration(text: str) -> float:
+    try:
+        return _positive(text) if text[-1:].isdigit() and ":" not in text else seconds("it", text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _positive(text: str) -> float:

@@ -39,6 +39,7 @@ def run(args: Namespace) -> None:
             else:
                 if not allow_changes:
                     _check_old_folder(search, directory)
+                settings["callbacks"] = search.callbacks()
                 tuner = Tuner(**settings, directory=directory, allow_changes=allow_changes, _objective=runner.objective)
         _note_pairs(search)
         if not args.dry_run:

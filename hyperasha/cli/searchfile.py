@@ -19,16 +19,18 @@ from hyperasha.execution.local.pool import LocalPool
 from hyperasha.space import Space
 from hyperasha.space.parameters import Choice
 from hyperasha.trial import Objective
+from hyperasha.tuning.callbacks import Callback
 
 LIMITS = ("budget", "n_trials", "timeout")
 _FOR_COMMANDS = ("argument", "booleans", "env", "pattern", "report_every", "resource_offset", "resource_step", "resume")
 #: The keys that say what a trial does.
 TRAINING = ("objective", "command", *_FOR_COMMANDS)
 _SEARCH = ("mode", "max_resource", *LIMITS, "space", "configs", "constraint", "schedule", "score", "sampler", "retrain")
+_EXTRAS = ("across", "warm_start", "require", "stop", "callbacks")
 KEYS = (
     *TRAINING,
     *_SEARCH,
-    "across",
+    *_EXTRAS,
     "seed",
     "n_jobs",
     "gpus",
@@ -37,7 +39,7 @@ KEYS = (
     "directory",
     "allow_changes",
 )
-_COMMON_PARAMETERS = ("env", "mode", "objective", "resume", "sampler", "schedule", "score")
+_COMMON_PARAMETERS = ("env", "mode", "objective", "resume", "sampler", "schedule", "score", "warm_start", "stop")
 
 
 @dataclass
@@ -94,7 +96,7 @@ class SearchFile:
     def search(self) -> dict[str, Any]:
         """The arguments of the `Tuner`. This imports the constraint and the score, if they are functions."""
         keys = self.keys
-        if not keys.keys() & LIMITS:
+        if not keys.keys() & {*LIMITS, "stop"}:
             raise ValueError("give at least one of budget, n_trials and timeout, got none of them")
         search = {name: keys[name] for name in ("max_resource", "seed", *LIMITS) if name in keys}
         search |= {name: folded(keys[name]) for name in ("mode", "sampler") if name in keys}
@@ -107,16 +109,33 @@ class SearchFile:
             "retrain": tables.retrain(keys.get("retrain", False)),
             "across": self.across(),
             "score": self.score(),
+            "warm_start": [
+                self.folder / Path(typed("warm_start", path, str)).expanduser() for path in self._list("warm_start")
+            ],
+            "require": tables.require(keys.get("require", {})),
+            "stop": tables.stop(keys.get("stop")),
         }
         if self.baseline:
             full = positive("max_resource", keys["max_resource"])
-            search |= {"sampler": "random", "schedule": Schedule(brackets=[full])}
+            search |= {"sampler": "random", "warm_start": (), "schedule": Schedule(brackets=[full])}
         return search
 
     def across(self) -> Across | None:
         """The `across` argument."""
         _check_plain("across", self.keys.get("across"))
         return tables.across(self.keys.get("across"))
+
+    def callbacks(self) -> list[Callback]:
+        """The `callbacks` argument: functions by name, and tables for the loggers."""
+        with within("callbacks"):
+            given = self._list("callbacks")
+            return [
+                Function(one, self.folder).function if isinstance(one, str) else tables.logger(one) for one in given
+            ]
+
+    def _list(self, key: str) -> list[Any]:
+        given = self.keys.get(key, [])
+        return given if isinstance(given, list) else [given]
 
     def allows_changes(self) -> bool:
         """Whether scores that other code made may be mixed with new ones."""

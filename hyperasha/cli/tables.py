@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, TypeVar
 
-from brackets import Across, Bracket, Retrain, Schedule
+from brackets import Across, Bracket, Retrain, Schedule, Stop
 from brackets.checks import hint, one_of
 from brackets.scores import BUILT_IN, Score
 from hyperasha.space.parameters import Choice, Float, Int
@@ -140,6 +140,35 @@ def across(given: object) -> Across | None:
             # TOML's keys are all strings.
             table["normalize"] = ends | {task: ends[str(task)] for task in table["tasks"] if str(task) in ends}
         return build(Across, table)
+
+
+def require(given: object) -> Table:
+    """The table [require]. TOML has no None, so a bound is a table of `low` and `high`, or a pair that may hold inf."""
+    bounds = dict(typed("require", given, dict))
+    for name, ends in bounds.items():
+        if not isinstance(ends, list):
+            with within(f"require.{name}"):
+                check_keys(typed("a bound, as in { high = 5 },", ends, dict), ["low", "high"])
+            bounds[name] = ends.get("low"), ends.get("high")
+    return bounds
+
+
+def stop(given: object) -> Stop | None:
+    """The table [stop]."""
+    with within("stop"):
+        return None if given is None else build(Stop, typed("it", given, dict))
+
+
+def logger(given: object) -> Any:
+    """A table with the `type` of a logger, and its arguments."""
+    from hyperasha.integrations.trackers import MLflowLogger, TensorBoardLogger
+
+    table = dict(typed("each", given, dict))
+    if keyword("type", table.pop("type", None), ["tensorboard", "mlflow"]) == "mlflow":
+        check_keys(table, ["experiment", "tracking_uri"])
+        return MLflowLogger(**table)
+    check_keys(table, ["folder"], ["folder"])
+    return TensorBoardLogger(**table)
 
 
 def score(given: object) -> Score:

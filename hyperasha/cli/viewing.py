@@ -92,8 +92,12 @@ def _commands(directory: Path, trial: TrialRecord) -> list[str]:
         raise ValueError(f"--format command needs a search that ran a command, but {str(directory)!r} ran a function")
     # A folder for each winner, so that a command which resumes by itself never finds another's weights.
     checkpoint, line = directory / paths.FINAL / str(trial.id), search.command_line()
+    seeds = {part.task: part.seed for part in reversed(trial.parts)}
     folders = {task: checkpoint / str(place) for place, task in enumerate(line.tasks)} or {None: checkpoint}
-    return [line.for_shell(Trial(trial.config, trial.seed, trial.id, task=task), own) for task, own in folders.items()]
+    return [
+        line.for_shell(Trial(trial.config, seeds.get(task, trial.seed), trial.id, task=task), own)
+        for task, own in folders.items()
+    ]
 
 
 def _toml(config: dict[str, Any]) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from brackets import Decision
-from brackets.checks import positive, whole
+from brackets.checks import seconds, whole
 from brackets.ladder import REACH, reached
 from brackets.values import is_finite
 from hyperasha.execution.contract import replaced_after_judging
@@ -41,7 +41,7 @@ class Runner:
 
     @classmethod
     def checked(
-        cls, objective: Objective, n_jobs: int, pool: Pool | None, trial_timeout: float | None, progress: bool
+        cls, objective: Objective, n_jobs: int, pool: Pool | None, trial_timeout: object, progress: bool
     ) -> "Runner":
         """Check the arguments that say how to run, as `tune` takes them."""
         if not callable(objective):
@@ -58,8 +58,9 @@ class Runner:
             raise ValueError(
                 f"trial_timeout needs worker processes, got trial_timeout={trial_timeout!r} and pool={pool!r}"
             )
-        seconds = math.inf if trial_timeout is None else positive("trial_timeout", trial_timeout)
-        return cls(objective, pool, seconds, progress)
+        return cls(
+            objective, pool, math.inf if trial_timeout is None else seconds("trial_timeout", trial_timeout), progress
+        )
 
     def run(self, tuner: Tuner) -> Result:
         """Run the tuner's jobs until it has no more, or the time is up."""
@@ -142,10 +143,10 @@ class _Driver:
                 self._expiries = {trial: expiry + lost for trial, expiry in self._expiries.items()}
             before = now
             self._end_overdue_trials(now)
+            self._tick(now)
             self._fill_free_workers()
             if not self._running and (self._session.capacity or self._tuner.finished):
                 return
-            self._tick(now)
             expiry = next(iter(self._expiries.values()), math.inf)
             self._session.wait(max(0, min(self._deadline, expiry, self._tick_due) - now))
 
@@ -260,6 +261,11 @@ class _Driver:
             self._tick_due = now + _TICK
             self._display.update()
             self._inputs.check()
+            self._tuner.take_requests()
+            for trial, run in [] if self._runner.pool.in_process else list(self._running.items()):
+                if not run.decided and not self._tuner.is_out(run.job):  # it was stopped from outside, and may hang
+                    self._session.kill(trial)
+                    self._release(trial)
 
 
 class _Sweeper:

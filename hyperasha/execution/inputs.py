@@ -5,6 +5,7 @@ opens files unseen. What a trial writes, or what changes while the search runs, 
 """
 
 import os
+import re
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
@@ -20,6 +21,11 @@ from hyperasha.tuning.tuner import Tuner
 _MOST_INPUTS = 10_000
 _CHECKED_AT_ONCE = 100
 _CODE = (".py", ".pyc", ".ipynb", ".so")  # compared as code, or part of the environment
+# A file that is named and never seen to be opened may be one that the script writes after the search.
+_OUTPUT = re.compile(
+    r"(?i)(?<![a-z])(?:best|checkpoint|ckpt|err|final|history|log|metric|model|out|output|plot|pred|prediction|report"
+    r"|result|score|submission|summary|weight)s?(?![a-z])|\.(?:html|pdf|png)$"
+)
 _SYSTEM = ("/etc/", "/run/", "/usr/share/", "/usr/lib", "/usr/local/lib", "/usr/local/cuda", "/var/lib/dpkg")
 
 
@@ -34,7 +40,7 @@ class Inputs:
         self._watched = {name: _stamp(name) for name, digest in tuner.inputs.items() if digest}
         self._written = set(map(str, (directory, *directory.parents)))
         self._bytes_left = LARGEST_FILE  # trials wait while we read, so further files are known by size and time
-        self.note(Used(named_files(objective), []))
+        self.note(Used([path for path in named_files(objective) if not _OUTPUT.search(os.path.basename(path))], []))
 
     def note(self, used: Used) -> None:
         """Take note of what a trial has opened."""

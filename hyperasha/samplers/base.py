@@ -44,6 +44,8 @@ class SearchView:
         dict whenever the search has learned, and the forecasts have then changed too.
     time
         A `TimeLeft` if the `timeout` is the limit that will end the search, else None.
+    bounds, metric
+        The `require` argument, and a function from a trial and a metric's name to its latest value, or None.
     """
 
     space: Space
@@ -57,6 +59,8 @@ class SearchView:
     forecast: Callable[[Observation], float] = attrgetter("score")
     trust: Mapping[float, float] = field(default_factory=dict)
     time: TimeLeft | None = None
+    bounds: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    metric: Callable[[int, str], float | None] = lambda trial, name: None
     _tried: set[Hashable] = field(default_factory=set, repr=False)
 
     def is_new(self, config: Config) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from brackets.lessons import USUAL_AGREEMENT
 from hyperasha.models.gaussian_process import GaussianProcess
 from hyperasha.models.linear import Array, product
 from hyperasha.samplers.features import Features
@@ -90,15 +91,24 @@ class Guide:
     def leaders(self, rng: np.random.Generator) -> Array:
         """The earlier searches' best points, best first. Those of a search that is believed less come later."""
         leaders = [model.leaders(rng) for model in self._models]
-        turns = [np.arange(1, len(own) + 1) / (weight + 1e-9) for own, weight in zip(leaders, self._weights, strict=True)]
+        turns = [
+            np.arange(1, len(own) + 1) / (weight + 1e-9) for own, weight in zip(leaders, self._weights, strict=True)
+        ]
         return np.vstack(leaders)[np.argsort(np.concatenate(turns), kind="stable")]
 
 
 def rung_prior(searches: Sequence[EarlierSearch], share: float) -> tuple[float, float] | None:
-    """The agreement and the trend's weight that earlier searches found near this share of a full training."""
+    """The agreement and the trend's weight that earlier searches found near this share of a full training.
+
+    Only doubt carries over. A rung that told good configurations from poor ones may not tell the good ones apart, and
+    those are what a warm start tries.
+    """
     nearest = [
         search.lessons[min(near, key=lambda own: abs(np.log(own / share)))]
         for search in searches
         if (near := [own for own in search.lessons if 0.5 < own / share < 2])
     ]
-    return tuple(np.mean(nearest, axis=0).tolist()) if nearest else None
+    if not nearest:
+        return None
+    agreement, weight = np.mean(nearest, axis=0).tolist()
+    return min(agreement, USUAL_AGREEMENT), weight

@@ -2,7 +2,9 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -10,8 +12,9 @@ import numpy as np
 from hyperasha.models.gaussian_process import GaussianProcess, Posterior
 from hyperasha.models.linear import Array
 from hyperasha.samplers.base import SearchView
-from hyperasha.samplers.costs import Costs
+from hyperasha.samplers.costs import TOO_SLOW, Costs
 from hyperasha.samplers.earlier import EarlierSearch, Guide
+from hyperasha.samplers.feasibility import Feasibility
 from hyperasha.samplers.features import Features
 from hyperasha.samplers.training_set import TrainingSet, standardised
 from hyperasha.space import Config
@@ -30,10 +33,11 @@ TRIALS_PER_PROPOSAL = 15
 LARGEST_BATCH = 16
 TRAINING_SET_SIZE = 128  # trials in the model, which keeps the cost of a proposal flat
 RECENT_TRIALS = 32  # those of them without a score are taken to be running, and proposals keep away from them
+DOUBT = 1.0  # in standard deviations: how far outside the bounds a random trial may be expected
 # After earlier searches, a share of the proposals follows them: this times the belief in them, up to a limit.
-GUIDED_SHARE, MOST_GUIDED = 1.3, 0.85
+GUIDED_SHARE, MOST_GUIDED = 1.3, 0.95
 LEADERS_FIRST = 8  # trials; at first the earlier leaders themselves are tried, and ever fewer of them later
-GUIDED_OPTIMISM = 0.25  # of the usual
+GUIDED_OPTIMISM = 0.05  # of the usual
 GUIDED_PRIOR_TRIALS = 15  # with this many scores, the search's own model counts half in a guided proposal
 
 
@@ -47,6 +51,7 @@ class ModelSampler:
     def __init__(self, earlier: Sequence[EarlierSearch] = ()) -> None:
         self._earlier = earlier
         self._guide: Guide | None = None
+        self._feasibility: Feasibility | None = None
         self._guided: deque[Config] = deque()
         self._training_set = TrainingSet()
         self._points: dict[int, list[float]] = {}
@@ -58,6 +63,9 @@ class ModelSampler:
 
     def suggest(self, search: SearchView) -> Config:
         self._training_set.read(search)
+        if search.bounds and search.space.size > 1:
+            self._feasibility = self._feasibility or Feasibility(self._model_for(search)[0])
+            self._feasibility.learn(search)
         if self._earlier and (guided := self._follow_earlier(search)):
             return guided
         patient = search.grace_period > self._training_set.lowest_rung
@@ -76,13 +84,23 @@ class ModelSampler:
             strata = search.rng.random((HYPERCUBE, len(search.space.params))).argsort(axis=0)
             points += ((strata + search.rng.random(strata.shape)) / HYPERCUBE).tolist()
         config = search.space.at(points.pop())
-        return self._draw(search, patient) if points and self._is_too_slow(config, search) else config
+        # One that is slow or outside the bounds is drawn again, but never for long: the models may be wrong.
+        return self._draw(search, patient) if points and self._is_ruled_out(config, search) else config
 
-    def _is_too_slow(self, config: Config, search: SearchView) -> bool:
-        if not (search.time and self._costs and self._model):
+    def _is_ruled_out(self, config: Config, search: SearchView) -> bool:
+        if not (self._model and (self._feasibility or (search.time and self._costs))):
             return False
-        features = self._model[0]
-        return bool(self._costs.too_slow(features.of(np.array([features.point(config)])), search.time)[0])
+        return bool(self._penalties(np.array([self._model[0].point(config)]), search, -DOUBT)[0] >= TOO_SLOW)
+
+    def _penalties(self, points: Array, search: SearchView, least_room: float) -> Array:
+        """What to take from each point's merit for its cost, and for being outside the bounds."""
+        penalties = np.zeros(len(points))
+        if self._costs and search.time:
+            penalties += self._costs.penalties(self._model_for(search)[0].of(points), search.time)
+        if self._feasibility:
+            lacking = least_room - self._feasibility.room(points)
+            penalties += np.where(lacking > 0, TOO_SLOW * (2 + lacking), 0)
+        return penalties
 
     def _follow_earlier(self, search: SearchView) -> Config | None:
         """Now and then: where the earlier searches, as far as they are believed, and this one together expect most."""
@@ -110,10 +128,8 @@ class ModelSampler:
         leaders = np.vstack([guide.leaders(search.rng), points])
         leaders = leaders[np.argsort(-merit_of(leaders), kind="stable")]
         candidates = np.vstack([leaders, _neighbours(leaders[:10], process.lengths, search.rng)])
-        bonus = guide.merit(candidates)
-        self._guided += _choose(
-            self._batch_size(), candidates, posterior, features, self._costs, search, bonus, GUIDED_OPTIMISM
-        )
+        bonus = guide.merit(candidates) - self._penalties(candidates, search, 0)
+        self._guided += _choose(self._batch_size(), candidates, posterior, features, search, bonus, GUIDED_OPTIMISM)
         return self._guided.popleft() if self._guided else None
 
     def _propose(self, search: SearchView) -> list[Config]:
@@ -126,9 +142,18 @@ class ModelSampler:
             return []
         known = features.of(points[used])
         posterior = process.posterior(*self._with_running(known, depths[used], search), standardised(merit[used]))
-        leaders = points[used][np.argsort(-posterior.predict(known)[0], kind="stable")[:5]]
-        candidates = _candidates(leaders, posterior, features, process.lengths, search)
-        return _choose(self._batch_size(used.mean()), candidates, posterior, features, self._costs, search)
+        # The best trials lie on the boundary, so the room that is asked for varies around none.
+        least_room = search.rng.uniform(-DOUBT, DOUBT) if self._feasibility else 0
+        outside = (
+            partial(self._penalties, search=replace(search, time=None), least_room=least_room)
+            if self._feasibility
+            else None
+        )
+        merits = posterior.predict(known)[0] - (outside(points[used]) if outside else 0)
+        leaders = points[used][np.argsort(-merits, kind="stable")[:5]]
+        candidates = _candidates(leaders, posterior, features, process.lengths, search, outside)
+        bonus = -self._penalties(candidates, search, least_room)
+        return _choose(self._batch_size(used.mean()), candidates, posterior, features, search, bonus)
 
     def _model_for(self, search: SearchView) -> tuple[Features, GaussianProcess]:
         if self._model is None:
@@ -164,12 +189,23 @@ def _optimism(search: SearchView) -> float:
     return OPTIMISM * math.exp(OPTIMISM_PER_TRUST * search.trust[min(search.trust)]) if search.trust else OPTIMISM
 
 
-def _candidates(leaders: Array, posterior: Posterior, features: Features, lengths: Array, search: SearchView) -> Array:
+def _candidates(
+    leaders: Array,
+    posterior: Posterior,
+    features: Features,
+    lengths: Array,
+    search: SearchView,
+    penalties: Callable[[Array], Array] | None,
+) -> Array:
     """Points among which to choose: random ones, those near the leaders, and those near the best of both."""
     rng = search.rng
     first = np.vstack([rng.random((CANDIDATES, leaders.shape[1])), _neighbours(leaders, lengths, rng)])
     means, variances, _ = posterior.predict(features.of(first))
-    best = first[np.argsort(-_bounds(means, variances, _optimism(search)), kind="stable")[:10]]
+    best = first[
+        np.argsort(
+            -_bounds(means - (penalties(first) if penalties else 0), variances, _optimism(search)), kind="stable"
+        )[:10]
+    ]
     return np.vstack([first, _neighbours(best, lengths, rng)])
 
 
@@ -187,17 +223,14 @@ def _choose(
     candidates: Array,
     posterior: Posterior,
     features: Features,
-    costs: Costs | None,
     search: SearchView,
-    bonus: Array | float = 0,
+    bonus: Array,
     daring: float = 1,
 ) -> list[Config]:
     """The candidates with the best bounds. Each choice narrows the bounds around it, which spreads the batch."""
     rows = features.of(candidates)
     means, variances, loadings = posterior.predict(rows)
     means = means + bonus
-    if costs and search.time:
-        means = means - costs.penalties(rows, search.time)
     chosen: list[Config] = []
     for optimism in search.rng.exponential(daring * _optimism(search), count).tolist():
         for index in np.argsort(-_bounds(means, variances, optimism), kind="stable").tolist():

@@ -91,6 +91,10 @@ class ConfigSource:
                 queue.append(given)
         self._queue = queue
 
+    def put_first(self, config: Config) -> None:
+        """Hand out this configuration next."""
+        self._queue.appendleft(config)
+
     def check_feasible(self) -> None:
         """Raise if the constraint lets nothing through, or no completion of a given configuration."""
         for i, given in enumerate(

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from brackets import Judgment, Verdict
 from brackets.across import Across, Scale, Stage, normalised
 from brackets.summaries import Row, summary
-from brackets.trials import COMPLETED, FAILED, PAUSED, RUNNING, STOPPED
+from brackets.trials import COMPLETED, FAILED, INFEASIBLE, PAUSED, RUNNING, STOPPED
 from hyperasha.records import Failure, Phase
 from hyperasha.state.runs import Run
 from hyperasha.storage.events import Outcome
@@ -75,7 +75,7 @@ class Parts:
 
 
 def consequences(run: Run, runs: Sequence[Run]) -> list[Outcome]:
-    """A part that fails takes its whole with it, and a whole that is stopped takes its paused parts."""
+    """A part that fails or is infeasible takes its whole with it, and a whole that ends takes its paused parts."""
     if run.failure and run.whole is not None and runs[run.whole].status in (RUNNING, PAUSED):
         where = "" if run.task is None else f" (on task {run.task!r})"
         return [
@@ -83,7 +83,9 @@ def consequences(run: Run, runs: Sequence[Run]) -> list[Outcome]:
                 run.whole, FAILED, failure=Failure(run.failure.kind, run.failure.message + where, run.failure.traceback)
             )
         ]
-    paused = [part for part in run.parts or () if part.status is PAUSED and run.status is STOPPED]
+    if run.status is INFEASIBLE and run.whole is not None and runs[run.whole].status in (RUNNING, PAUSED):
+        return [Outcome(run.whole, INFEASIBLE)]
+    paused = [part for part in run.parts or () if part.status is PAUSED and run.status in (STOPPED, INFEASIBLE)]
     return [Outcome(part.id, STOPPED, part.score, part.key) for part in paused]
 
 

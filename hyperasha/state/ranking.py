@@ -9,7 +9,7 @@ from brackets import Judgment, Last
 from brackets.race import Losses, ranking
 from brackets.scores import Forecast
 from brackets.summaries import Row
-from brackets.trials import COMPLETED, FAILED, RUNNING, last_judgment
+from brackets.trials import COMPLETED, INFEASIBLE, RUNNING, last_judgment
 from hyperasha.state.parts import notes_at
 from hyperasha.state.runs import Retraining, Run
 from hyperasha.state.search_state import SearchState
@@ -46,7 +46,7 @@ def score_of(state: SearchState, run: Run) -> float | None:
 
 
 def ranked(state: SearchState, runs: Iterable[Run], most: int | None = None) -> list[Run]:
-    """The runs that have a score, best first: completed ones, then by resource reached, then by key.
+    """The scored runs within the bounds, best first: completed ones, then by resource reached, then by key.
 
     Where scores have a cap, many trials reach it and most of them lose a tie at some rung. One that matches the
     best completed trial has shown more than a completed one that fell short, so it stands before that.
@@ -56,7 +56,7 @@ def ranked(state: SearchState, runs: Iterable[Run], most: int | None = None) -> 
         key = run.key
         if run.status is RUNNING:
             key = None if (score := score_of(state, run)) is None else key_of(state, score)
-        if key is not None:
+        if key is not None and (state.bounds is None or (run.status is not INFEASIBLE and state.bounds.are_met(run))):
             last = last_judgment(run) if run.judgments else None
             keyed.append((key_at(state, run, last) if last and last.resource == run.resource else key, run))
     best = min((key for key, run in keyed if run.status is COMPLETED), default=None)
@@ -104,7 +104,7 @@ class Leader:
         """Take note of a trial that has left its worker."""
         leader = self.run
         if trial is leader:
-            if trial.status is FAILED:
+            if trial.key is None or self._state.bounds:
                 self.run = self._best_of(self._state.trials)
         elif not leader or leader.status is not COMPLETED:
             self.run = self._best_of([trial, leader or trial])

@@ -12,11 +12,12 @@ from msgspec.structs import asdict, replace
 from brackets import Judgment, Status
 from brackets.across import Across
 from brackets.checks import number, positive
-from brackets.ladder import Ladder
+from brackets.ladder import Ladder, reached
 from brackets.lessons import Lesson
 from brackets.scores import BUILT_IN, Score, mean
 from brackets.trials import FAILED, PAUSED, RUNNING, STOPPED, TRANSITIONS
 from hyperasha.records import Limits, Observation, Phase
+from hyperasha.state.bounds import Bounds
 from hyperasha.state.ledger import Ledger
 from hyperasha.state.observations import Observations
 from hyperasha.state.parts import Parts, consequences
@@ -42,6 +43,9 @@ class SearchState:
         self.across = Across()
         self.parts: Parts | None = None  # only under `across`
         self.open_wholes: dict[int, Run] = {}  # the running ones, but for those in `interrupted`
+        self.bounds: Bounds | None = None  # only under `require`
+        self.requests: dict[str, events.Steered] = {}  # by name
+        self.wound_down: str | None = None  # the reason
         self.code: events.Code = {}
         self.search_inputs: dict[str, str] = {}  # digests, by path
         self.inputs = self.search_inputs  # those of this call's objective, which `Result.retrain` may have replaced
@@ -106,10 +110,14 @@ class SearchState:
         score = dict(self.codec.decode(asdict(definition))["score"])
         if self.score is None and (name := score.pop("name")) in BUILT_IN:
             self.score = BUILT_IN[name](**score)
+        if definition.require != (self.bounds.ends if self.bounds else {}):
+            self.bounds = Bounds(definition.require) if definition.require else None
         self.definition, self.defined, self.sign = definition, True, 1 if definition.mode == "min" else -1
 
     def _opened(self, event: events.Opened) -> None:
         self.interrupted = dict(sorted((self.interrupted | self.ledger.on_worker).items()))
+        if event.limits.raised(self.ledger.limits):
+            self.wound_down = None
         self.ledger.open_session(event.limits, event.only_retrains, event.time)
         self.sessions.append((event.time, event.limits))
         self.code |= event.code
@@ -121,6 +129,12 @@ class SearchState:
             self.observations.forget(self.excused, scores_too=False)
         if not event.only_retrains or (self.misuse and self.runs[self.misuse.run].phase is not Phase.SEARCH):
             self.misuse = None
+
+    def _steered(self, event: events.Steered) -> None:
+        self.requests[event.name] = event
+
+    def _wound_down(self, event: events.WoundDown) -> None:
+        self.wound_down = event.reason
 
     def _read(self, event: events.Read) -> None:
         self.inputs.update(event.digests)
@@ -258,6 +272,8 @@ class SearchState:
         run.values.append(value)
         if event.metrics:
             run.metrics[resource] = run.metrics.get(resource, {}) | event.metrics
+            if self.bounds:
+                self.bounds.note(run, event.metrics, reached(resource, self.definition.max_resource))
         run.resource = resource
         run.clock = ledger.time = event.time
         ledger.used += step
@@ -284,6 +300,7 @@ class SearchState:
         run.score, run.key, run.failure = outcome.score, outcome.key, outcome.failure
         if status is not RUNNING:
             self.ledger.leave_worker(run)
+            self.interrupted.pop(run.id, None)
             if status is not FAILED:  # one that is keeps its `start`, in case the failure is excused
                 run.start = outcome.start
             elif run.is_trial:
@@ -293,7 +310,6 @@ class SearchState:
         if self.parts is None:
             return [run]
         if status is not RUNNING:
-            self.interrupted.pop(run.id, None)
             self.open_wholes.pop(run.id, None)
         following = [outcome.whole] if outcome.whole else consequences(run, self.runs)
         return [run, *(relative for outcome in following for relative in self._settle(outcome))]
@@ -419,6 +435,8 @@ class SearchState:
         events.Defined: _defined,
         events.Redefined: _redefined,
         events.Opened: _opened,
+        events.Steered: _steered,
+        events.WoundDown: _wound_down,
         events.Read: _read,
         events.LaddersSet: _ladders_set,
         events.Learned: _learned,

@@ -52,6 +52,7 @@ class Defined(_Event, tag="search"):
     schedule: dict[str, Any]
     score: dict[str, Any]
     across: dict[str, Any] | None = None
+    require: dict[str, tuple[float | None, float | None]] = {}
 
 
 class Redefined(_Event, tag="redefine"):
@@ -60,6 +61,7 @@ class Redefined(_Event, tag="redefine"):
     space: dict[str, Any]
     schedule: dict[str, Any]
     score: dict[str, Any]
+    require: dict[str, tuple[float | None, float | None]] = {}
 
 
 class Opened(_Event, tag="session"):
@@ -218,6 +220,21 @@ class Ranked(_Event, tag="ranking"):
     trials: list[Index]
 
 
+class Steered(_Event, tag="request"):
+    """A request from outside: to try `config`, in the form that `Codec` gives; to stop `trial`; or to wind down."""
+
+    name: str = ""
+    config: dict[str, Any] | None = None
+    trial: Index | None = None
+    refusal: str = ""
+
+
+class WoundDown(_Event, tag="wind-down"):
+    """The search starts nothing new until a limit is raised."""
+
+    reason: str  # "target", "patience" or "request"
+
+
 class Reopened(_Event, tag="reopen"):
     """The search goes on, and will need another retraining."""
 
@@ -243,5 +260,7 @@ Event = (
     | Retried
     | Shortlisted
     | Ranked
+    | Steered
+    | WoundDown
     | Reopened
 )

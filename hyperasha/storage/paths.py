@@ -11,6 +11,7 @@ CHECKPOINTS = "checkpoints"
 CHECKPOINT_INDEX = "checkpoint-index"
 LOGS = "logs"
 WORKSPACES = "hyperasha-live"  # a name that no user's folder has, since all in it gets deleted
+REQUESTS = "hyperasha-requests"
 SEARCH_FILE = "search-file.json"
 FINAL = "final"
 REPORT = "report.html"

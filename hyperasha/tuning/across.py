@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from brackets import Judgment
 from brackets.across import Stage, learned_scale
 from brackets.ladder import reached
-from brackets.trials import COMPLETED, PAUSED, RUNNING, STOPPED, Scored
+from brackets.trials import COMPLETED, INFEASIBLE, PAUSED, RUNNING, STOPPED, Scored
 from hyperasha.records import Phase
 from hyperasha.state.parts import Parts, is_short_of, note, notes_at
 from hyperasha.state.runs import Run
@@ -35,8 +35,6 @@ class AcrossPhase:
     def next_event(self, now: float) -> Event | None:
         state, inner = self._state, self._inner
         wholes = [whole for whole in state.open_wholes.values() if whole.phase in self._phases]
-        if wholes and state.retraining and isinstance(inner, SearchPhase):
-            return Reopened()
         for part in (run for run in state.interrupted.values() if run.whole is not None):
             if self._whole_of(part).status is not RUNNING:
                 return Decided([Outcome(part.id, STOPPED)], now)
@@ -46,10 +44,9 @@ class AcrossPhase:
         for whole in sorted(
             (whole for whole in wholes if whole.id not in self._busy), key=lambda whole: -whole.resource
         ):
-            if outcome := self._judge_whole(whole, now):
-                return Decided([outcome], now)
-            if event := self._next_part(whole, now):
-                return event
+            outcome = self._judge_whole(whole, now)
+            if event := Decided([outcome], now) if outcome else self._next_part(whole, now):
+                return Reopened() if whole.is_trial and state.retraining else event
             if state.ladders_settled:
                 self._busy.add(whole.id)
         if isinstance(inner, SearchPhase) and not state.ladders_settled and wholes:
@@ -114,7 +111,7 @@ class AcrossPhase:
             passed = len({*whole.judgments, *(judgment.rung for judgment in (outcome.judgments if outcome else ()))})
             if not reached(report.resource, self._target(whole, passed).resource):
                 return Outcome(part.id, RUNNING, report.score, report.key, notes, whole=outcome)
-        waits = can_wait and status is not STOPPED
+        waits = can_wait and status not in (STOPPED, INFEASIBLE)
         start = report.resource if waits else 0
         return Outcome(part.id, PAUSED if waits else STOPPED, report.score, report.key, notes, start, whole=outcome)
 

@@ -13,6 +13,7 @@ from msgspec.structs import asdict
 from brackets import Retrain, Schedule
 from brackets.schedule import ETA
 from brackets.scores import Score
+from brackets.trials import COMPLETED, INFEASIBLE
 from hyperasha.records import Limits
 from hyperasha.result import Result
 from hyperasha.state import ranking
@@ -69,7 +70,9 @@ def begin_search(
     if not state.defined:
         definition.setdefault("seed", secrets.randbits(32))
         recorder.record(events.Defined(events.FORMAT, **definition))
-    redefined = events.Redefined(definition["space"], definition["schedule"], definition["score"])
+    redefined = events.Redefined(
+        definition["space"], definition["schedule"], definition["score"], definition["require"]
+    )
     if any(getattr(state.definition, name) != value for name, value in asdict(redefined).items()):
         recorder.record(redefined)
     retry_retraining(recorder)
@@ -132,6 +135,8 @@ def successor(state: SearchState) -> SearchState:
 def _check_same_search(state: SearchState, definition: dict[str, Any], code: events.Code, changes: list[str]) -> None:
     folder = repr(str(state.directory))
     names_matter = bool(code.keys() - state.code.keys() - {OBJECTIVE})
+    if not state.statuses[COMPLETED] + state.statuses[INFEASIBLE]:  # the bounds have decided nothing yet
+        definition = definition | {"require": state.definition.require}
     if differences := refusals(asdict(state.definition), definition, names_matter):
         raise ValueError(
             f"directory {folder} holds a different search: {'; '.join(differences)}. "

@@ -7,6 +7,7 @@ from hyperasha.state.runs import Run
 from hyperasha.state.search_state import SearchState
 from hyperasha.storage import checkpoints, journal, migration
 from hyperasha.storage.events import FORMAT, Event
+from hyperasha.tuning.callbacks import Callbacks
 
 
 class Recorder:
@@ -17,6 +18,7 @@ class Recorder:
 
     def __init__(self, state: SearchState) -> None:
         self.state = state
+        self.callbacks: Callbacks | None = None
         self._journal: journal.Journal | None = None
         if state.directory is not None:
             self._journal = journal.Journal(state.directory, state.codec)
@@ -40,12 +42,17 @@ class Recorder:
         """Journal an event and apply it. Return the runs that it started, resumed or decided."""
         if self._journal:
             self._journal.write(event)
-        return self.state.apply(event)
+        runs = self.state.apply(event)
+        if self.callbacks:
+            self.callbacks.follow(event, runs)
+        return runs
 
     def close(self) -> None:
         """Release the run folder."""
         if self._journal:
             self._journal.close()
+        if self.callbacks:
+            self.callbacks.close()
 
     def __enter__(self) -> Self:
         return self

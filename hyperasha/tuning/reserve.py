@@ -9,7 +9,7 @@ from brackets.ladder import REACH, reached
 from brackets.race import Race
 from hyperasha.records import Limits, Phase
 from hyperasha.samplers.base import TimeLeft
-from hyperasha.state.ranking import Leader
+from hyperasha.state.ranking import Leader, is_penalty
 from hyperasha.state.runs import Run
 from hyperasha.state.search_state import SearchState
 
@@ -58,6 +58,16 @@ class Reserve:
             return race
         unused = int((budget - self._ledger.used) / self.price / self._tasks / REACH) - retrain.test_runs
         return replace(race, runs=max(race.runs, min(unused, 2 * race.runs)))
+
+    def reason_to_stop(self) -> str | None:
+        """Why `stop` ends the search now, if it does."""
+        stop, leader, state = self._ledger.limits.stop, self._leader.run, self._state
+        if not (stop and leader and leader.status is Status.COMPLETED and leader.score is not None) or is_penalty(
+            state, leader
+        ):
+            return None
+        since = self._ledger.used - max(leader.used_after, self._ledger.used_at_reopening)
+        return stop.reason(state.sign, leader.score, since / self._max_resource / state.price)
 
     def race_is_needless(self) -> bool:
         """Whether the race in hand can end, since its leader scores the same on every seed."""

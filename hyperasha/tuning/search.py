@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from brackets import Judgment, Schedule, Verdict
 from brackets.across import staged
 from brackets.endgame import Budget
@@ -12,8 +14,9 @@ from brackets.manager import make_manager
 from brackets.trials import COMPLETED, PAUSED, RUNNING, STOPPED, NewTrial, Resume, Ruling, Scored, Step, rejudged
 from hyperasha.records import Observation, Phase
 from hyperasha.samplers.earlier import EarlierSearch, rung_prior
-from hyperasha.samplers.source import ConfigSource
+from hyperasha.samplers.source import ConfigSource, checked_configs
 from hyperasha.space import Config
+from hyperasha.state.bounds import latest
 from hyperasha.state.ranking import key_at, ranked
 from hyperasha.state.runs import Run
 from hyperasha.state.search_state import SearchState
@@ -26,7 +29,9 @@ from hyperasha.storage.events import (
     Reopened,
     Resumed,
     Retried,
+    Steered,
     TrialStarted,
+    WoundDown,
 )
 from hyperasha.tuning.failure_limit import RECENT_TRIALS, FailureLimit
 from hyperasha.tuning.reserve import Reserve
@@ -83,6 +88,11 @@ class SearchPhase:
         self._cap = budget * REACH if budget and not reached(budget, self._max_resource) else math.inf
         for trial in state.trials:
             source.view.add(trial.id, trial.config)
+        for request in reversed(state.requests.values()):
+            if request.config is not None and not request.refusal:
+                source.put_first(source.view.space.checked(state.codec.decode(request.config), "a request"))
+        source.view.bounds = state.definition.require
+        source.view.metric = lambda trial, name: latest(state.runs[trial], name)
         source.skip_tried(state.codec)
         source.view.observations = [] if schedule.promotion == "sync" else state.observations
         source.view.forecast = self._forecast
@@ -100,6 +110,10 @@ class SearchPhase:
             return Reopened() if retraining else Resumed(run.id, run.resource, now)
         extended = retraining and retraining.is_finished and state.ledger.limits.raised(retraining.search_limits)
         if retraining and not (extended or (self._reserve.race_is_needless() and not retraining.confirms)):
+            return None
+        if not state.wound_down and state.ledger.limits.stop and (reason := self._reserve.reason_to_stop()):
+            return WoundDown(reason)
+        if state.wound_down and self.manager.standings.has_winner:
             return None
         closing = self._is_closing(now)
         if retraining and (closing or state.ledger.on_worker):  # there is no time to search and to retrain again
@@ -147,7 +161,7 @@ class SearchPhase:
 
     def _budget(self, now: float, closing: bool) -> Budget:
         state, ledger, limits = self._state, self._state.ledger, self._state.ledger.limits
-        new_trials = not (self._exhausted or len(state.trials) >= (limits.n_trials or math.inf))
+        new_trials = not (self._exhausted or state.wound_down or len(state.trials) >= (limits.n_trials or math.inf))
         if not limits.budget and not limits.timeout:
             return _UNLIMITED[new_trials]
         in_time = partial(self._has_time, now) if limits.timeout else None
@@ -159,6 +173,12 @@ class SearchPhase:
             used = settled + sum(
                 run.resource for run in (ledger.on_worker | state.interrupted).values() if not run.parts
             )
+            # The brackets never see a part's first report land far past its stage, so keep that much for the winner.
+            overshoot = (state.first_report - state.parts.resources[0]) * ledger.workers
+            if overshoot > 0 and not self.manager.standings.has_winner:
+                new_trials &= limit - used - overshoot >= runs * self._max_resource or not (
+                    targets or state.statuses[PAUSED]
+                )
             limit, settled, step = limit / runs, (used - promised) / runs, step / runs
         if closing and self._schedule.promotion == "sync":  # a round can't be fitted into idle time
             closing = new_trials = False
@@ -192,6 +212,27 @@ class SearchPhase:
         routed = self.manager.allocator.route(config)
         seed = self._seeds.get(Phase.SEARCH, len(state.trials))
         return TrialStarted(len(state.runs), seed, step.bracket if routed is None else routed, now, config, step.round)
+
+    def answer(self, request: Steered, now: float) -> list[Event]:
+        """The events that carry out a request from outside, ending with the request itself."""
+        state = self._state
+        if request.config is not None:
+            space, given = self._source.view.space, state.codec.decode(request.config)
+            try:
+                (config,) = checked_configs([given], space)
+            except (TypeError, ValueError) as error:
+                return [replace(request, refusal=str(error).replace("configs[0]", "the configuration"))]
+            self._source.put_first(config)
+            self._proposal, self._exhausted = None, False
+            return [request]
+        if request.trial is None:
+            return [WoundDown("request"), request]
+        trials = [run for run in state.runs_among([request.trial]) if run.is_trial and run.status in (RUNNING, PAUSED)]
+        if not trials:
+            return [replace(request, refusal=f"trial {request.trial} is not running or paused")]
+        # It loses its score, so that it can't become a finalist.
+        outcomes = [Outcome(part.id, STOPPED) for part in trials[0].parts or () if part.status is RUNNING]
+        return [Decided([*outcomes, Outcome(request.trial, STOPPED)], now), request]
 
     def trim_paused(self, now: float) -> Decided | None:
         """Once too many trials are paused, stop those that are furthest from promotion."""

@@ -5,18 +5,19 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from math import floor
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from brackets import Across, Decision, Last, Retrain, Schedule, Verdict
-from brackets.checks import one_of
+from brackets import Across, Decision, Last, Retrain, Schedule, Stop, Verdict
+from brackets.checks import hint, one_of, seconds
 from brackets.ladder import REACH, reached
 from brackets.race import MOST_FINALISTS
 from brackets.scores import Curve, Final, Forecast, Score, as_score, mean
-from brackets.trials import COMPLETED, FAILED, PAUSED, RUNNING, STOPPED, Scored, rejudged
+from brackets.trials import COMPLETED, FAILED, INFEASIBLE, PAUSED, RUNNING, STOPPED, Scored, rejudged
 from brackets.values import is_finite, is_missing, plain, plain_resource
 from hyperasha.records import Failure, FailureKind, Job, Limits, Phase, Progress
 from hyperasha.result import Result
@@ -24,16 +25,18 @@ from hyperasha.samplers import Sampler, SearchView
 from hyperasha.samplers.source import ConfigSource, checked_configs, make_sampler
 from hyperasha.space import Space
 from hyperasha.state import definition, ranking
+from hyperasha.state.bounds import checked_bounds
 from hyperasha.state.runs import Run
 from hyperasha.state.search_state import SearchState
-from hyperasha.storage import events
+from hyperasha.storage import events, requests
 from hyperasha.storage.codec import detached, valid_unicode
 from hyperasha.storage.events import Decided, Event, Outcome, Reported
 from hyperasha.storage.fingerprints import fingerprint
 from hyperasha.storage.journal import collector_paused
-from hyperasha.trial import returned_score
+from hyperasha.trial import UsageError, returned_score
 from hyperasha.tuning import opening
 from hyperasha.tuning.across import AcrossPhase
+from hyperasha.tuning.callbacks import Callback, Callbacks, checked_callbacks
 from hyperasha.tuning.failure_limit import FailureLimit
 from hyperasha.tuning.phase import TuningPhase
 from hyperasha.tuning.progress import progress_of
@@ -44,6 +47,7 @@ from hyperasha.tuning.search import SearchPhase
 from hyperasha.tuning.warm_start import earlier_searches
 
 KEPT_LEADERS = 10
+REQUEST_INTERVAL = 0.25  # seconds between two looks for requests
 NOTABLE_DELAY = 0.05  # seconds
 TICKS = 1e4  # per second
 
@@ -54,6 +58,7 @@ _DECISIONS = {
     PAUSED: Decision.PAUSE,
     STOPPED: Decision.STOP,
     FAILED: Decision.STOP,
+    INFEASIBLE: Decision.STOP,
     COMPLETED: Decision.COMPLETE,
 }
 
@@ -88,7 +93,7 @@ class Tuner:
         max_resource: float,
         budget: float | None = None,
         n_trials: int | None = None,
-        timeout: float | None = None,
+        timeout: float | str | timedelta | None = None,
         schedule: Schedule = Schedule(),  # noqa: B008 (it is frozen)
         score: Score | Callable[[list[float]], float] | None = None,
         sampler: str | Sampler = "model",
@@ -96,6 +101,9 @@ class Tuner:
         retrain: Retrain | None = None,
         across: Across | Sequence[Any] | None = None,
         warm_start: Any = (),
+        require: Mapping[str, tuple[float | None, float | None]] | None = None,
+        stop: Stop | None = None,
+        callbacks: Iterable[Callback] = (),
         seed: int | None = None,
         directory: str | os.PathLike[str] | None = None,
         allow_changes: bool = False,
@@ -103,13 +111,18 @@ class Tuner:
         _objective: object = None,
     ) -> None:
         space = space if isinstance(space, Space) else Space(space)
-        limits, score = Limits(budget, n_trials, timeout, retrain), as_score(score)
+        limits, score = (
+            Limits(budget, n_trials, None if timeout is None else seconds("timeout", timeout), retrain, stop),
+            as_score(score),
+        )
+        listeners = checked_callbacks(callbacks)
         given = checked_configs(configs, space)
         codec = definition.codec_for(space, given)
         codec.space_objects = definition.codec_for(space, []).object_count
         settings = definition.definition(space, mode, max_resource, schedule, score, seed, codec)
         across = across if isinstance(across, Across | None) else Across(across)
         settings["across"] = definition.across_settings(across, mode, schedule)
+        settings["require"] = checked_bounds(require)
         check_affordable(limits, settings["max_resource"], across or Across())
         if retrain:
             limits = replace(limits, retrain=opening.with_encoded_baselines(retrain, codec, settings["space"]))
@@ -136,6 +149,7 @@ class Tuner:
             self._search = SearchPhase(self._state, self._reserve, self._failure_limit, schedule, stream, earlier)
             self._add_phase(self._search, Phase.SEARCH)
         self.pauses = self._search.pauses
+        recorder.callbacks = Callbacks(listeners, self._state) if listeners else None
 
     @classmethod
     def for_retraining(cls, source: SearchState, retrain: Retrain, objective: object, allow_changes: bool) -> Self:
@@ -159,6 +173,7 @@ class Tuner:
         self._phases: dict[Phase, TuningPhase] = {}
         self._add_phase(RetrainingPhase(state, self._reserve), Phase.RETRAIN, Phase.TEST)
         self._unmeasured: dict[int, float] = {}  # by run: its latest report, while none has had a value
+        self._requests_due = 0.0
         self._clock, self._epoch = clock, clock() - state.ledger.time
 
     def _add_phase(self, phase: SearchPhase | RetrainingPhase, *names: Phase) -> None:
@@ -187,6 +202,8 @@ class Tuner:
 
     def ask(self) -> Job | None:
         """The next job, or None if nothing can start right now."""
+        if self.directory:
+            self.take_requests()
         while event := self._next_work():
             for run in self._record(event):
                 if run.id == run.trial:
@@ -194,6 +211,18 @@ class Tuner:
                 if run.parts is None:
                     return self._job(run)
         return None
+
+    def take_requests(self) -> None:
+        """Carry out what `hyperasha add` and `hyperasha stop` have left in the run folder. `ask` does this too."""
+        if self._search and self.directory and (now := time.monotonic()) >= self._requests_due:
+            self._requests_due = now + REQUEST_INTERVAL
+            for request in requests.take(self.directory):
+                for event in () if request.name in self._state.requests else self._search.answer(request, self.elapsed):
+                    self._record(event)
+
+    def is_out(self, job: Job) -> bool:
+        """Whether a job still awaits reports."""
+        return self._live(job) is not None
 
     def _job(self, run: Run) -> Job:
         bracket = self._state.runs[run.trial].bracket if run.phase is Phase.SEARCH else None
@@ -268,6 +297,10 @@ class Tuner:
         ticks, phase = floor((self._clock() - self._epoch) * TICKS + 0.5), self._phases[run.phase]  # as in `_rounded`
         now = ticks / TICKS
         event = Reported(run.id, resource, value, (ticks - floor(run.clock * TICKS + 0.5)) / TICKS, now, metrics)
+        if metrics and self._is_hopeless(run, resource, metrics):
+            event.outcome = self._infeasible(run, self._score(run, run.curve_with(resource, value)))
+            self._record(event)
+            return Decision.STOP
         if not (phase.is_due(run, resource) and resource and _judge):
             self._recorder.record(event)
             return _CONTINUE
@@ -275,7 +308,12 @@ class Tuner:
             run.curve_with(resource, value), self._state.sign, self.max_resource
         )
         report = Scored(resource, score, ranking.key_of(self._state, score), bool(resumable), trend)
-        event.outcome = phase.judge(run, report, now) if math.isfinite(score) else _unusable(run, score)
+        if not math.isfinite(score):
+            event.outcome = _unusable(run, score)
+        elif self._state.bounds and reached(resource, self.max_resource) and self._ends_outside(run, metrics or {}):
+            event.outcome = self._infeasible(run, score)
+        else:
+            event.outcome = phase.judge(run, report, now)
         self._record(event)
         return _DECISIONS[run.status]
 
@@ -394,7 +432,34 @@ class Tuner:
     def _completion(self, run: Run, resource: float, score: float) -> Outcome:
         if not math.isfinite(score):
             return _unusable(run, score)
+        if self._ends_outside(run, {}):
+            return self._infeasible(run, score)
         return self._phases[run.phase].complete(run, Scored(resource, score, ranking.key_of(self._state, score)))
+
+    def _is_hopeless(self, run: Run, resource: float, metrics: Mapping[str, Any]) -> bool:
+        bounds, is_on_its_way = self._state.bounds, resource and not reached(resource, self.max_resource)
+        return bool(bounds and is_on_its_way and run.phase is Phase.SEARCH and bounds.is_hopeless(metrics))
+
+    def _ends_outside(self, run: Run, newest: Mapping[str, Any]) -> bool:
+        """Whether a run that ends now is infeasible. Test runs all count, or the estimate would have a bias."""
+        bounds = self._state.bounds
+        if bounds is None or run.phase is Phase.TEST:
+            return False
+        if run.values and (missing := bounds.missing(run, newest)):
+            reported = [name for metrics in (*run.metrics.values(), newest) for name in metrics]
+            error = UsageError(
+                f"require has a bound on {missing[0]!r}, but trial {run.id} ended without a number for it"
+                f"{hint(missing[0], reported) or f'; pass it as trial.report(resource, value, {missing[0]}=...)'}"
+            )
+            self._record(events.Misused(run.id if run.whole is None else run.whole, spoilt=False))
+            raise error
+        return not bounds.are_met(run, newest)
+
+    def _infeasible(self, run: Run, score: float) -> Outcome:
+        known = math.isfinite(score)
+        return Outcome(
+            run.id, INFEASIBLE, score if known else None, ranking.key_of(self._state, score) if known else None
+        )
 
     def _fail(self, run: Run, failure: Failure, trained_to: float = 0) -> None:
         trained_to = max(trained_to, self._unmeasured.pop(run.id, 0))
@@ -414,13 +479,17 @@ class Tuner:
         trials = state.runs_among({run.trial for run in runs})
         leaders = ranking.ranked(state, trials, max(KEPT_LEADERS, (retrain.top or MOST_FINALISTS) if retrain else 0))
         wanted = state.shortlisted | state.excused | {run.id for run in (*leaders, *self._failure_limit.suspects())}
-        wanted |= {trial.id for trial in trials if trial.status in (RUNNING, PAUSED)}
+        # On new scales, any completed trial may turn out to be the best.
+        live = (RUNNING, PAUSED, COMPLETED) if state.parts and state.parts.are_learned else (RUNNING, PAUSED)
+        wanted |= {trial.id for trial in trials if trial.status in live}
         return {run.id for run in runs if run.trial not in wanted and run.status is not RUNNING}
 
     # Looking
 
     def result(self) -> Result:
-        """A snapshot of the search."""
+        """A snapshot of the search. The callbacks have had every event up to it."""
+        if self._recorder.callbacks:
+            self._recorder.callbacks.flush()
         with collector_paused():
             return Result(self._state, self.elapsed if self._ledger.on_worker else None)
 

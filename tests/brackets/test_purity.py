@@ -7,7 +7,7 @@ import brackets
 
 PURE = {
     *("abc", "bisect", "brackets", "collections", "dataclasses", "difflib", "enum", "fractions", "functools"),
-    *("heapq", "itertools", "math", "msgspec", "numbers", "operator", "statistics", "typing"),
+    *("heapq", "itertools", "math", "msgspec", "numbers", "operator", "re", "statistics", "typing"),
 }
 SOURCES = sorted(Path(brackets.__file__).parent.rglob("*.py"))
 

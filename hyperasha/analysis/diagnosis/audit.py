@@ -83,8 +83,8 @@ def _winner(facts: Facts) -> Iterator[str]:
     result, best = facts.result, facts.result.best
     if best is None:
         return
-    if best.status is Status.FAILED:
-        yield f"the winner, trial {best.id}, failed"
+    if best.status in (Status.FAILED, Status.INFEASIBLE):
+        yield f"the winner, trial {best.id}, is {best.status}"
     elif result.finalists:
         yield from _retrained_winner(facts)
     elif all(run.phase is Phase.SEARCH for run in facts.runs):  # else an earlier retraining chose it

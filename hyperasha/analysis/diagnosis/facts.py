@@ -73,8 +73,9 @@ class Facts:
 
     @property
     def best_first(self) -> list[TrialRecord]:
-        """Every trial: the ranked ones, then those without a score."""
-        return [*self.ranked, *(trial for trial in self.trials if trial.score is None)]
+        """Every trial: the ranked ones, then the others."""
+        ranked = {trial.id for trial in self.ranked}
+        return [*self.ranked, *(trial for trial in self.trials if trial.id not in ranked)]
 
     def is_patient(self, grace_period: float) -> bool:
         """Whether a grace period is long enough to show a late bloomer."""

@@ -36,7 +36,7 @@ def _as_typed(value: Any) -> str:
 def winner(result: Snapshot) -> str:
     """The winner's configuration, and how far to trust its score."""
     if (best := result.best) is None:
-        return f'<p class="verdict">{summary.NO_WINNER}</p>'
+        return f'<p class="verdict">{as_html(summary.no_winner(result))}</p>'
     rows = definitions({name: _as_typed(value) for name, value in best.config.items()})
     label, score, basis = summary.winner_score(result, best)
     notes = [basis, *summary.winner_doubts(result, best)]

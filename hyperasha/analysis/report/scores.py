@@ -166,6 +166,7 @@ def _curve_traces(facts: Facts, trials: list[TrialRecord], paths: dict[int, _Poi
 
     groups = [  # name, colour, width, opacity, trials
         ("stopped or paused", PALE, 1, 1, having(Status.STOPPED, Status.PAUSED)),
+        ("infeasible", MUTED, 1, 0.55, having(Status.INFEASIBLE)),
         ("failed", FAILED, 1, 0.55, having(Status.FAILED)),
         ("completed", BLUE, 1.2, 0.55, having(Status.COMPLETED)),
         ("running", "#0ca678", 1.5, 1, having(Status.RUNNING)),

@@ -22,7 +22,7 @@ def table(facts: Facts) -> Data:
             text = [failure.message[:500], *failure.traceback.splitlines()[-TRACEBACK_LINES:]]
             failure_of[trial.id] = failures.setdefault("\n".join(printable(line[:500]) for line in text), len(failures))
         seconds = round(trial.seconds, 3)
-        place = None if trial.score is None else rank
+        place = rank if rank <= len(facts.ranked) else None
         config = [_cell(builtin(trial.config[name])) if name in trial.config else None for name in names]
         numbers = trial.score, trial.forecast, trial.resource, trial.bracket, seconds, trial.seed
         rows.append([place, trial.id, status, *numbers, *config])

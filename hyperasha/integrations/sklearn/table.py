@@ -34,7 +34,7 @@ def cv_results(
     error_score: float,
 ) -> dict[str, Any]:
     """One row per candidate, at the highest rung that it reached. Folds that the rung left out are NaN."""
-    rows = [{} if trial.failure else trial.metrics[trial.resource] for trial in trials]
+    rows: list[dict[str, Any]] = [{} if trial.failure else trial.metrics[trial.resource] for trial in trials]
     n_splits = len(stages[max(stages)].folds)
     reached = [Stage(0, list(range(n_splits))) if trial.failure else stages[trial.resource] for trial in trials]
     rung = np.array([-1 if trial.failure else list(stages).index(trial.resource) for trial in trials])
