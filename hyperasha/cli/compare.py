@@ -56,7 +56,9 @@ def _check_comparable(names: list[str], results: list[Result]) -> None:
     for name, result in zip(names, results, strict=True):
         given, first_given = (one.across and one.across.normalize for one in (result, results[0]))
         if given != first_given or (len(result.scales) > 1 and not given):
-            raise ValueError(f"{name!r} has scales of its own; to compare runs across tasks, give each the same normalize")
+            raise ValueError(
+                f"{name!r} has scales of its own; to compare runs across tasks, give each the same normalize"
+            )
     for name, result in zip(names[1:], results[1:], strict=True):
         for key in ("mode", "max_resource", "score"):
             first, other = results[0].settings[key], result.settings[key]

@@ -184,3 +184,12 @@ def test_a_retraining_on_changed_data_starts_afresh_and_binds_no_resume():
         assert retrained().estimate.mean == value
     Path("full.txt").write_text("9")
     assert len(search(computed_path, 3).trials) == 3
+
+
+def test_an_output_that_the_code_names_and_only_the_script_writes_may_change():
+    def read(save=False):
+        return Path("model.json").write_text("") if save else 0
+
+    for call in range(1, 4):
+        assert len(search(read, call).trials) == call
+        Path("model.json").write_text(str(call))

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import hyperasha as ha
+from hyperasha.cli import main
 
 STEPS = 9
 CENTRES = {"left": 0.3, "right": 0.7, "middle": 0.5}
@@ -274,3 +275,28 @@ def test_a_resume_with_other_tasks_is_refused(tmp_path):
     search(directory=tmp_path, budget=9 * STEPS)
     with pytest.raises(ValueError, match=r"different search: across\.tasks"):
         search(directory=tmp_path, across=["left"])
+
+
+@pytest.mark.parametrize(
+    ("tasks", "reports", "end", "schedule"), [(3, 18, 1, ha.Schedule()), (1, 2, 1000, ha.Schedule(1))]
+)
+def test_rungs_that_round_apart_or_that_reports_skip_still_give_a_whole_winner(tasks, reports, end, schedule):
+    across, steps = ha.Across(range(tasks), tasks), [end * (i + 1) / reports for i in range(reports)]
+    settings = {"budget": 12 * across.runs * end, "schedule": schedule, "sampler": "random", "seed": 0}
+    tuner = ha.Tuner(SPACE, mode="min", max_resource=end, across=across, **settings)
+    result = ha.simulate(tuner, lambda job: [job.config["x"] + end / s for s in steps], steps=steps, workers=1).result
+    assert result.best.status == "completed" and not [run for run in result.runs if run.status == "running"]
+
+
+def test_on_learned_scales_every_completed_trial_keeps_its_models_and_runs_do_not_compare(tmp_path, capsys):
+    result = tune(
+        objective,
+        tmp_path,
+        budget=None,
+        n_trials=14,
+        schedule=ha.Schedule(promotion="stop", min_rung_size=20),
+        across=["a", "b"],
+    )
+    completed = [trial for trial in result.trials if trial.status == "completed"]
+    assert len(completed) > 10 and all(part.checkpoint for trial in completed for part in trial.parts)
+    assert main(["compare", str(tmp_path), str(tmp_path)]) == 2 and "the same normalize" in capsys.readouterr().err
