@@ -7,6 +7,7 @@ parameters' names. An inverted search has its scores turned round, and an unrela
 from __future__ import annotations
 
 import argparse
+import copy
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -42,7 +43,7 @@ def settings(kind: str, task: Task, sibling: Task, repeat: int) -> dict[str, Any
         best = (trials[trial.id].config for trial in earlier.shortlist(10))
         return {"configs": [{name: value for name, value in config.items() if name in names} for config in best]}
     if kind == "unrelated":
-        rng, earlier = np.random.default_rng(repeat), ha.Result(earlier._state)
+        rng, earlier = np.random.default_rng(repeat), copy.copy(earlier)
         renamed = dict(zip(earlier.best.config, rng.permutation(list(earlier.best.config)).tolist(), strict=True))
         flipped = {name for name in renamed if rng.random() < 0.5}
         earlier.trials = [

@@ -16,7 +16,8 @@ LEADERS = 30
 FITS = 3
 # Before any trial has a score: the merit that one unit of an earlier search's merit promises, and the weight of that
 # belief, in trials.
-USUAL_BELIEF, PRIOR_TRIALS = 0.8, 3
+USUAL_BELIEF, PRIOR_TRIALS = 0.8, 1.5
+TESTED = 12  # in the same unit: so much evidence has put a belief to the test
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Guide:
     def __init__(self, searches: Sequence[EarlierSearch], features: Features) -> None:
         self._models = [_Model(search, features) for search in searches]
         self._usual = self._weights = np.full(len(searches), USUAL_BELIEF / len(searches))
+        self.is_tested = False
 
     @property
     def belief(self) -> float:
@@ -83,6 +85,7 @@ class Guide:
         expected = np.column_stack([model.merit(points) for model in self._models]).astype(float)
         expected -= expected.mean(axis=0)
         matrix = product(expected.T, expected) + PRIOR_TRIALS * np.eye(len(self._models))
+        self.is_tested = bool(matrix.diagonal().min() >= TESTED)
         self._weights = np.linalg.solve(matrix, product(expected.T, merit) + PRIOR_TRIALS * self._usual).clip(0)
 
     def merit(self, points: Array) -> Array:

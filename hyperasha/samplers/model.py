@@ -35,7 +35,7 @@ TRAINING_SET_SIZE = 128  # trials in the model, which keeps the cost of a propos
 RECENT_TRIALS = 32  # those of them without a score are taken to be running, and proposals keep away from them
 DOUBT = 1.0  # in standard deviations: how far outside the bounds a random trial may be expected
 # After earlier searches, a share of the proposals follows them: this times the belief in them, up to a limit.
-GUIDED_SHARE, MOST_GUIDED = 1.3, 0.95
+GUIDED_SHARE, MOST_GUIDED, UNTESTED_GUIDED = 1.3, 0.95, 0.6
 LEADERS_FIRST = 8  # trials; at first the earlier leaders themselves are tried, and ever fewer of them later
 GUIDED_OPTIMISM = 0.05  # of the usual
 GUIDED_PRIOR_TRIALS = 15  # with this many scores, the search's own model counts half in a guided proposal
@@ -106,8 +106,12 @@ class ModelSampler:
         """Now and then: where the earlier searches, as far as they are believed, and this one together expect most."""
         features, process = self._model_for(search)
         guide = self._guide = self._guide or Guide(self._earlier, features)
-        is_drawn = search.rng.random() < min(GUIDED_SHARE * guide.belief, MOST_GUIDED)
-        if self._guided or not (is_drawn or search.trial % HYPERCUBE == 0):  # a belief that is lost may yet return
+        # Only trials that the earlier searches expect little of can show them wrong, and impatient ones are cheap.
+        is_test = not guide.is_tested and search.grace_period <= self._training_set.lowest_rung
+        is_drawn = search.rng.random() < min(GUIDED_SHARE * guide.belief, UNTESTED_GUIDED if is_test else MOST_GUIDED)
+        if self._guided or not (
+            is_drawn or len(search.configs) % HYPERCUBE == 0
+        ):  # a belief that is lost may yet return
             return self._guided.popleft() if self._guided and is_drawn else None
         points, depths, merit, _ = self._known(search)
         if len(points):
