@@ -84,6 +84,15 @@ class Result(Snapshot):
 
         return diagnose(self)
 
+    def importances(self) -> dict[str, float]:
+        """Each varying parameter's share in the final score over the whole space, largest first. They sum to 1.
+
+        Raises ValueError if the trials are too few to tell, and says about how many are needed.
+        """
+        from hyperasha.analysis.importances import importances
+
+        return importances(self)
+
     def report(self, path: str | os.PathLike[str]) -> Path:
         """Write one HTML file that opens offline, and return its path. It needs the plot extra."""
         from hyperasha.analysis.report.page import write
