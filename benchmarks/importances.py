@@ -54,6 +54,8 @@ PROBLEMS = {
     "interaction": (cube("a b c idle"), lambda c: 4 * (c["a"] - 0.5) * (c["b"] - 0.5) + 0.5 * c["c"], usual),
     "wide": (cube("a b c d e f g h i j k l"), bowl, usual),
     "conditional": (BRANCHES | cube("a idle"), branches, usual),
+    "plateau": (cube("a b c idle"), lambda c: min(bowl(c), 0.4), usual),
+    "shrinking gaps": (cube("a b c idle"), bowl, lambda c: 4 * bowl(c)),
     "early effect": (cube("a b c idle"), bowl, lambda c: 4 * c["idle"]),
     "late bloomers": (cube("a b c idle"), bowl, lambda c: 6 - 2 * bowl(c) + c["idle"]),
     "noise alone": (cube("a b c idle"), lambda c: 0, usual),
@@ -78,12 +80,13 @@ def true_shares(problem, count=4000):
     space, effects = ha.Space(params), {}
     first, second = np.random.default_rng(0).random((2, count, len(params)))
 
-    def losses(anew, points=first):
-        return np.array([final(space.at(p)) for p in np.where([name in anew for name in space.params], second, points)])
+    def losses(anew):
+        points = np.where([name in anew for name in space.params], second, first)
+        return np.array([final(space.at(point)) for point in points])
 
     for name in space.params:
         children = [child for child, parents in space.conditions.items() if name in parents]
-        # Two changes that share nothing but this parameter and the non-children have only that part in common.
+        # The second change is made with other values of the children, so their effects cancel in the product.
         effects[name] = np.mean((losses([]) - losses([name])) * (losses(children) - losses([name, *children])))
     return {name: effect / (sum(effects.values()) or 1) for name, effect in effects.items()}
 
@@ -114,7 +117,7 @@ METHODS = {
 
 
 def marks(shares, truth):
-    """The share of clearly unequal pairs that are in order, the idle parameters' sum, and the share that is misplaced."""
+    """The share of clearly unequal pairs that are in order, the idle parameters' sum, and the share misplaced."""
     shares = defaultdict(float, shares)
     pairs = [shares[a] > shares[b] for a, b in permutations(truth, 2) if truth[a] > 1.5 * truth[b] + 0.01]
     idle = sum(shares[name] for name in truth if not truth[name])
@@ -135,7 +138,7 @@ def compare(seeds, search=search, methods=METHODS):
                     if "too few trials" not in str(error):
                         raise
             cells = [" / ".join(f"{mark:.2f}" for mark in row) for row in (np.mean(rows, axis=0) if rows else [])]
-            print(f"{problem:14}{sampler:7}{n_trials:4} | answered {len(rows):2}", *cells, sep=" | ", flush=True)
+            print(f"{problem:15}{sampler:7}{n_trials:4} | answered {len(rows):2}", *cells, sep=" | ", flush=True)
 
 
 def speed():

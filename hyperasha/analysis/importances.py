@@ -55,7 +55,8 @@ def importances(result: Snapshot) -> dict[str, float]:
     if losses.any():
         draws = _draws(axes, space)
         known, drawn = zip(*[_features(axis, axis.values[rows], draws[axis.name]) for axis in axes], strict=True)
-        model = _Model(known, rows, rungs, losses / losses.std())
+        depths = np.log(result.max_resource / np.array(list(tables)))
+        model = _Model(known, rows, rungs, losses / losses.std(), depths / (depths.max() or 1))
         if model.fit() >= LEAST_EVIDENCE + len(axes) / 2:
             names = [axis.name for axis in axes]
             children = [[i for i, other in enumerate(names) if name in _ancestors(other, space)] for name in names]
@@ -91,7 +92,7 @@ def _with_scale(axis: Axis, space: Described) -> Axis:
 
 
 def _training_set(tables: dict[float, dict[int, float]], axes: Sequence[Axis]) -> tuple[Array, Array, Array]:
-    """Up to `MOST_SCORES` scores: each one's trial, its rung counted from the top, and its loss less the rung's median."""
+    """Up to `MOST_SCORES` scores: their trials, their rungs from the top, and their losses less the rung's median."""
     points = np.nan_to_num(np.array([axis.places for axis in axes], dtype=np.float32).T, nan=0.5)
     # The highest rung is offered three times as many places as another. What a small rung leaves goes to the others.
     sizes, claims = np.array([len(table) for table in tables.values()]), np.array([3] + [1] * (len(tables) - 1))
@@ -174,10 +175,13 @@ def _features(axis: Axis, known: Array, drawn: Array) -> tuple[Array, Array]:
 
 
 class _Model:
-    """The Gaussian process of the module's docstring. Rung 0 is the highest, and its scores are the final ones."""
+    """The Gaussian process of the module's docstring.
 
-    def __init__(self, features: Sequence[Array], trials: Array, rungs: Array, losses: Array) -> None:
-        self._features, self._rungs, self._losses = features, rungs, losses
+    Rung 0 is the highest that has scores. `depths` gives each rung's distance from the end of training, from 0 to 1.
+    """
+
+    def __init__(self, features: Sequence[Array], trials: Array, rungs: Array, losses: Array, depths: Array) -> None:
+        self._features, self._rungs, self._losses, self._depths = features, rungs, losses, depths
         self._kernels = np.array([product(own, own.T) for own in features])
         self._same_trial, self._same_rung = trials[:, None] == trials, rungs[:, None] == rungs
         count, levels = len(features), rungs.max() + 1
@@ -187,8 +191,9 @@ class _Model:
             (0.01 / count, 3.0, count),  # and in the passing effect
             (5.0, 1.5, 1),  # the final score's variance: with more of it and smaller weights, interactions fade
             (0.02, 2.0, 1),  # the variance of a trial's luck
-            (1.0, 0.4, levels),  # by rung: the multiple of the final score,
-            (1.0, 0.7, levels),  # that of the passing effect,
+            (1.0, 1.0, 1),  # how many times larger all differences are at the lowest rung than at the end
+            (1.0, 0.15, levels),  # by rung: a further multiple of the final score,
+            (1.0, 0.3, levels),  # that of the passing effect, beside its depth,
             (0.02, 2.0, levels),  # and the variance of the noise
         ]
         medians, spreads, sizes = zip(*priors, strict=True)
@@ -230,14 +235,12 @@ class _Model:
 
     def _multiples(self) -> tuple[Array, Array]:
         """How much of the final score and of the passing effect each score holds."""
-        *_, lasting, passing, _ = self._settings()
-        depths = self._rungs / max(1, self._rungs.max())
-        return np.where(self._rungs, lasting[self._rungs], 1), depths * passing[self._rungs]
+        *_, stretch, lasting, passing, _ = self._settings()
+        return (stretch**self._depths * lasting)[self._rungs], (self._depths * passing)[self._rungs]
 
     def _covariances(self) -> tuple[Array, Array, Array, Array]:
-        """The parameters' factors; and the scores' covariance through the final score, the passing effect, and all
-        but the final score."""
-        weights, passing_weights, variance, luck, _, _, noise = self._settings()
+        """The factors, and the covariance of the final score, the passing effect, and all but the final."""
+        weights, passing_weights, variance, luck, *_, noise = self._settings()
         lasting, fading = self._multiples()
         factors = 1 + weights[:, None, None] * self._kernels
         final = variance * np.outer(lasting, lasting) * (factors.prod(axis=0) - 1)
@@ -247,7 +250,7 @@ class _Model:
 
     def _gradient(self) -> Array:
         """The gradient of the log posterior in the log settings (Rasmussen and Williams, 2006, equation 5.9)."""
-        weights, passing_weights, variance, luck, _, _, noise = self._settings()
+        weights, passing_weights, variance, luck, *_, noise = self._settings()
         lasting, fading = self._multiples()
         factors, final, passing, rest = self._covariances()
         inverse_factor = inverse_cholesky(final + rest)
@@ -255,12 +258,14 @@ class _Model:
         loadings = product(inverse, self._losses)
         slopes = (np.outer(loadings, loadings) - inverse) / 2
         by_product = slopes * (final + variance * np.outer(lasting, lasting))
+        by_final = np.bincount(self._rungs, (slopes * final).sum(axis=1))
         likelihood = [
             weights * np.einsum("ij,kij->k", by_product, np.divide(self._kernels, factors, out=factors)),
             passing_weights * np.einsum("ij,kij->k", slopes * np.outer(fading, fading), self._kernels),
-            [(slopes * final).sum()],
+            [by_final.sum()],
             luck * slopes[self._same_trial].sum(),
-            np.bincount(self._rungs, 2 * (slopes * final).sum(axis=1) * (self._rungs > 0)),
+            [2 * (by_final * self._depths).sum()],
+            2 * by_final,
             np.bincount(self._rungs, 2 * (slopes * passing).sum(axis=1)),
             noise * np.bincount(self._rungs, slopes.diagonal()),
         ]
