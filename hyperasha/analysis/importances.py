@@ -25,12 +25,13 @@ from hyperasha.analysis.text import value_text
 from hyperasha.models.linear import Array, inverse_cholesky, product
 from hyperasha.records import TrialRecord
 
-MOST_SCORES = 240  # that the model is fitted to
+MOST_SCORES = 200  # that the model is fitted to
 DRAWS = 1024
-FIT_STEPS = 40
+FIT_STEPS = 30
 LEAST_AGREEMENT = 0.0  # a rung below this has more pairs the wrong way round than the right way
 LEAST_NOISE = 1e-3  # as a share of the scores' variance
 LEAST_EVIDENCE = 5.0  # the log likelihood that the parameters must add, plus a half for each
+PASSING_EVIDENCE = 10.0  # the log posterior that a passing effect must add
 
 Described = dict[str, dict[str, Any]]
 
@@ -56,8 +57,9 @@ def importances(result: Snapshot) -> dict[str, float]:
         draws = _draws(axes, space)
         known, drawn = zip(*[_features(axis, axis.values[rows], draws[axis.name]) for axis in axes], strict=True)
         depths = np.log(result.max_resource / np.array(list(tables)))
-        model = _Model(known, rows, rungs, losses / losses.std(), depths / (depths.max() or 1))
-        if model.fit() >= LEAST_EVIDENCE + len(axes) / 2:
+        least = LEAST_EVIDENCE + len(axes) / 2
+        model = _fitted((known, rows, rungs, losses / losses.std(), depths / (depths.max() or 1)), least)
+        if model.evidence() >= least:
             names = [axis.name for axis in axes]
             children = [[i for i, other in enumerate(names) if name in _ancestors(other, space)] for name in names]
             effects = model.total_effects(drawn, children)
@@ -174,13 +176,31 @@ def _features(axis: Axis, known: Array, drawn: Array) -> tuple[Array, Array]:
     return features[DRAWS:], features[:DRAWS]
 
 
+def _fitted(data: tuple[Sequence[Array], Array, Array, Array, Array], least_evidence: float) -> "_Model":
+    """The model that suits the scores best, with or without a passing effect."""
+    plain, first, second = (_Model(*data, has_passing) for has_passing in (False, True, True))
+    plain.fit()
+    first.fit()
+    # The climb can end with the lasting and the passing effect in each other's places.
+    second.start_opposite(first)
+    second.fit()
+    full = max(first, second, key=_Model.log_posterior)
+    # Gaps that shrink with training look like an effect that passes. So that must fit clearly better, and it takes
+    # several completed trials to show that nothing lasts.
+    *_, rungs, _, depths = data
+    is_credible = (depths[rungs] == 0).sum() >= 10 or full.evidence() >= least_evidence
+    return full if is_credible and full.log_posterior() > plain.log_posterior() + PASSING_EVIDENCE else plain
+
+
 class _Model:
     """The Gaussian process of the module's docstring.
 
     Rung 0 is the highest that has scores. `depths` gives each rung's distance from the end of training, from 0 to 1.
     """
 
-    def __init__(self, features: Sequence[Array], trials: Array, rungs: Array, losses: Array, depths: Array) -> None:
+    def __init__(
+        self, features: Sequence[Array], trials: Array, rungs: Array, losses: Array, depths: Array, has_passing: bool
+    ) -> None:
         self._features, self._rungs, self._losses, self._depths = features, rungs, losses, depths
         self._kernels = np.array([product(own, own.T) for own in features])
         self._same_trial, self._same_rung = trials[:, None] == trials, rungs[:, None] == rungs
@@ -188,11 +208,11 @@ class _Model:
         # Normal priors on the logs of the settings, as (median, standard deviation, how many).
         priors = [
             (0.1 / count, 2.5, count),  # each parameter's weight in the final score
-            (0.01 / count, 3.0, count),  # and in the passing effect
+            (0.01 / count, 3.0, count) if has_passing else (1e-12, 0.1, count),  # and in the passing effect
             (5.0, 1.5, 1),  # the final score's variance: with more of it and smaller weights, interactions fade
             (0.02, 2.0, 1),  # the variance of a trial's luck
             (1.0, 1.0, 1),  # how many times larger all differences are at the lowest rung than at the end
-            (1.0, 0.15, levels),  # by rung: a further multiple of the final score,
+            (1.0, 0.15 if has_passing else 0.5, levels),  # by rung: a further multiple of the final score,
             (1.0, 0.3, levels),  # that of the passing effect, beside its depth,
             (0.02, 2.0, levels),  # and the variance of the noise
         ]
@@ -200,14 +220,27 @@ class _Model:
         self._prior, self._spread = np.repeat(np.log(medians), sizes), np.repeat(spreads, sizes)
         self._theta, self._splits = self._prior.copy(), np.cumsum(sizes)[:-1]
 
-    def fit(self) -> float:
-        """Climb the posterior by its gradient's signs (Rprop). Returns the log likelihood that the final score adds."""
+    def start_opposite(self, other: "_Model") -> None:
+        """Start from another's weights, with those of the final score and of the passing effect exchanged."""
+        weights, passing_weights, variance, *_ = other._settings()
+        self._theta[: 2 * len(weights)] = np.log([*(passing_weights / variance), *(weights * variance)])
+
+    def fit(self) -> None:
+        """Climb the posterior by its gradient's signs (Rprop)."""
         steps, previous = np.full(len(self._theta), 0.3), np.zeros(len(self._theta))
         for _ in range(FIT_STEPS):
             signs = np.sign(self._gradient())
             steps = np.minimum(steps * np.where(signs * previous < 0, 0.5, 1.2), 1)
             self._theta += steps * signs
             previous = signs
+
+    def log_posterior(self) -> float:
+        """Up to a constant."""
+        _, final, _, rest = self._covariances()
+        return self._log_likelihood(final + rest) - float((((self._theta - self._prior) / self._spread) ** 2).sum()) / 2
+
+    def evidence(self) -> float:
+        """The log likelihood that the parameters add through the final score."""
         _, final, _, rest = self._covariances()
         return self._log_likelihood(final + rest) - self._log_likelihood(rest)
 

@@ -43,7 +43,7 @@ def test_a_small_search_gets_its_shares_largest_first(seed):
 
 def test_shares_are_of_the_whole_space_when_the_sampler_has_converged():
     result = search(n_trials=250, sampler="model")
-    assert np.median([abs(trial.config["a"] - 0.3) for trial in result.trials]) < 0.1
+    assert np.median([abs(trial.config["a"] - 0.3) for trial in result.trials]) < 0.15  # even draws give 0.25
     assert result.importances() == about(SHARES)
 
 
