@@ -138,6 +138,7 @@ def compare(seeds, search=search, methods=METHODS):
                     if "too few trials" not in str(error):
                         raise
             cells = [" / ".join(f"{mark:.2f}" for mark in row) for row in (np.mean(rows, axis=0) if rows else [])]
+            cells += [f"our most misplaced {max(row[0][2] for row in rows):.2f}"] if rows else []
             print(f"{problem:15}{sampler:7}{n_trials:4} | answered {len(rows):2}", *cells, sep=" | ", flush=True)
 
 

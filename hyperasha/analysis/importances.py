@@ -184,7 +184,7 @@ def _fitted(data: tuple[Sequence[Array], Array, Array, Array, Array], least_evid
     # The climb can end with the lasting and the passing effect in each other's places.
     second.start_opposite(first)
     second.fit()
-    full = max(first, second, key=_Model.log_posterior)
+    full = second if second.log_posterior() > first.log_posterior() + 2 else first
     # Gaps that shrink with training look like an effect that passes. So that must fit clearly better, and it takes
     # several completed trials to show that nothing lasts.
     *_, rungs, _, depths = data
@@ -207,13 +207,13 @@ class _Model:
         count, levels = len(features), rungs.max() + 1
         # Normal priors on the logs of the settings, as (median, standard deviation, how many).
         priors = [
-            (0.1 / count, 2.5, count),  # each parameter's weight in the final score
+            (0.5 / count, 2.5, count),  # each parameter's weight in the final score
             (0.01 / count, 3.0, count) if has_passing else (1e-12, 0.1, count),  # and in the passing effect
-            (5.0, 1.5, 1),  # the final score's variance: with more of it and smaller weights, interactions fade
+            (5.0, 2.0, 1),  # how additive the final score is: the more, the weaker its interactions
             (0.02, 2.0, 1),  # the variance of a trial's luck
             (1.0, 1.0, 1),  # how many times larger all differences are at the lowest rung than at the end
             (1.0, 0.15 if has_passing else 0.5, levels),  # by rung: a further multiple of the final score,
-            (1.0, 0.3, levels),  # that of the passing effect, beside its depth,
+            (1.0, 0.2, levels),  # that of the passing effect, beside its depth,
             (0.02, 2.0, levels),  # and the variance of the noise
         ]
         medians, spreads, sizes = zip(*priors, strict=True)
@@ -222,8 +222,8 @@ class _Model:
 
     def start_opposite(self, other: "_Model") -> None:
         """Start from another's weights, with those of the final score and of the passing effect exchanged."""
-        weights, passing_weights, variance, *_ = other._settings()
-        self._theta[: 2 * len(weights)] = np.log([*(passing_weights / variance), *(weights * variance)])
+        weights, passing_weights, *_ = other._settings()
+        self._theta[: 2 * len(weights)] = np.log([*passing_weights, *weights])
 
     def fit(self) -> None:
         """Climb the posterior by its gradient's signs (Rprop)."""
@@ -249,13 +249,13 @@ class _Model:
 
         Its conditional children are averaged out first, or it would get the credit for their effects as well.
         """
-        weights, *_ = self._settings()
+        weights, _, additivity, *_ = self._settings()
         _, final, _, rest = self._covariances()
         inverse_factor = inverse_cholesky(final + rest)
         loadings = product(inverse_factor.T, product(inverse_factor, self._losses)) * self._multiples()[0]
 
         def factor(i: int) -> Array:
-            return np.asarray(1 + weights[i] * product(drawn[i], self._features[i].T))
+            return np.asarray(1 + weights[i] / additivity * product(drawn[i], self._features[i].T))
 
         whole, effects = math.prod(map(factor, range(len(drawn)))), []
         for i, own in enumerate(children):
@@ -273,29 +273,30 @@ class _Model:
 
     def _covariances(self) -> tuple[Array, Array, Array, Array]:
         """The factors, and the covariance of the final score, the passing effect, and all but the final."""
-        weights, passing_weights, variance, luck, *_, noise = self._settings()
+        weights, passing_weights, additivity, luck, *_, noise = self._settings()
         lasting, fading = self._multiples()
-        factors = 1 + weights[:, None, None] * self._kernels
-        final = variance * np.outer(lasting, lasting) * (factors.prod(axis=0) - 1)
+        factors = 1 + (weights / additivity)[:, None, None] * self._kernels
+        final = additivity * np.outer(lasting, lasting) * (factors.prod(axis=0) - 1)
         passing = np.outer(fading, fading) * np.einsum("k,kij->ij", passing_weights, self._kernels)
         rest = passing + 10 * self._same_rung + luck * self._same_trial + np.diag(noise[self._rungs] + LEAST_NOISE)
         return factors, final, passing, rest
 
     def _gradient(self) -> Array:
         """The gradient of the log posterior in the log settings (Rasmussen and Williams, 2006, equation 5.9)."""
-        weights, passing_weights, variance, luck, *_, noise = self._settings()
+        weights, passing_weights, additivity, luck, *_, noise = self._settings()
         lasting, fading = self._multiples()
         factors, final, passing, rest = self._covariances()
         inverse_factor = inverse_cholesky(final + rest)
         inverse = product(inverse_factor.T, inverse_factor)
         loadings = product(inverse, self._losses)
         slopes = (np.outer(loadings, loadings) - inverse) / 2
-        by_product = slopes * (final + variance * np.outer(lasting, lasting))
+        by_product = slopes * (final + additivity * np.outer(lasting, lasting))
         by_final = np.bincount(self._rungs, (slopes * final).sum(axis=1))
+        by_weight = weights / additivity * np.einsum("ij,kij->k", by_product, self._kernels / factors)
         likelihood = [
-            weights * np.einsum("ij,kij->k", by_product, np.divide(self._kernels, factors, out=factors)),
+            by_weight,
             passing_weights * np.einsum("ij,kij->k", slopes * np.outer(fading, fading), self._kernels),
-            [by_final.sum()],
+            [by_final.sum() - by_weight.sum()],
             luck * slopes[self._same_trial].sum(),
             [2 * (by_final * self._depths).sum()],
             2 * by_final,
