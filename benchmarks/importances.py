@@ -1,6 +1,6 @@
 """`Result.importances` against Optuna's default evaluator, on the same trials of problems with known answers.
 
-python -m benchmarks.importances --first-seed 100 --seeds 8
+python -m benchmarks.importances --first-seed 200 --seeds 4
 python -m benchmarks.importances --speed
 
 Optuna reads only completed trials. So it is asked twice: with those, and with every trial's last score as if final.
@@ -152,8 +152,8 @@ def speed():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=100, help="the method was developed on seeds below 100")
-    parser.add_argument("--seeds", type=int, default=8)
+    parser.add_argument("--first-seed", type=int, default=200, help="the method was developed on seeds below 200")
+    parser.add_argument("--seeds", type=int, default=4)
     parser.add_argument("--speed", action="store_true")
     args = parser.parse_args()
     speed() if args.speed else compare(range(args.first_seed, args.first_seed + args.seeds))

@@ -30,7 +30,7 @@ DRAWS = 1024
 FIT_STEPS = 30
 LEAST_AGREEMENT = 0.0  # a rung below this has more pairs the wrong way round than the right way
 LEAST_NOISE = 1e-3  # as a share of the scores' variance
-LEAST_EVIDENCE = 5.0  # the log likelihood that the parameters must add, plus a half for each
+LEAST_EVIDENCE = 8.0  # the log likelihood that the parameters must add, plus a half for each
 PASSING_EVIDENCE = 10.0  # the log posterior that a passing effect must add
 
 Described = dict[str, dict[str, Any]]
@@ -242,7 +242,9 @@ class _Model:
     def evidence(self) -> float:
         """The log likelihood that the parameters add through the final score."""
         _, final, _, rest = self._covariances()
-        return self._log_likelihood(final + rest) - self._log_likelihood(rest)
+        # The fit may have taken luck or noise for an effect, so its rivals get to call that variance luck or noise.
+        rivals = [rest, rest + final * self._same_trial, rest + np.diag(final.diagonal())]
+        return self._log_likelihood(final + rest) - max(map(self._log_likelihood, rivals))
 
     def total_effects(self, drawn: Sequence[Array], children: Sequence[list[int]]) -> Array:
         """For each parameter, the variance that the final score loses when that parameter is averaged out.
@@ -292,7 +294,9 @@ class _Model:
         slopes = (np.outer(loadings, loadings) - inverse) / 2
         by_product = slopes * (final + additivity * np.outer(lasting, lasting))
         by_final = np.bincount(self._rungs, (slopes * final).sum(axis=1))
-        by_weight = weights / additivity * np.einsum("ij,kij->k", by_product, self._kernels / factors)
+        by_weight = (
+            weights / additivity * np.einsum("ij,kij->k", by_product, np.divide(self._kernels, factors, out=factors))
+        )
         likelihood = [
             by_weight,
             passing_weights * np.einsum("ij,kij->k", slopes * np.outer(fading, fading), self._kernels),
