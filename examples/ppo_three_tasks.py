@@ -23,7 +23,7 @@ result = ha.tune(
         "n_steps": [32, 64, 128, 256],
         "n_epochs": ha.Int(2, 10),
         "gamma": [0.9, 0.98, 0.995],
-        "batch_size": 256,
+        "batch_size": [64, 128, 256],
     },
     mode="max",
     max_resource=STEPS,

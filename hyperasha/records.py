@@ -240,9 +240,9 @@ class Estimate:
     low: float
     high: float
     seeds: int
-    statistic: str = "mean"
-    more_seeds: int = 0
-    collapsed: float = 0
+    statistic: str = field(default="mean", repr=False)
+    more_seeds: int = field(default=0, repr=False)
+    collapsed: float = field(default=0, repr=False)
 
 
 @dataclass(frozen=True)

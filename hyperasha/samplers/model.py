@@ -107,7 +107,7 @@ class ModelSampler:
         features, process = self._model_for(search)
         guide = self._guide = self._guide or Guide(self._earlier, features)
         # Only trials that the earlier searches expect little of can show them wrong, and impatient ones are cheap.
-        is_test = not guide.is_tested and search.grace_period <= self._training_set.lowest_rung
+        is_test = not guide.is_tested and search.grace_period <= self._training_set.lowest_rung < math.inf
         is_drawn = search.rng.random() < min(GUIDED_SHARE * guide.belief, UNTESTED_GUIDED if is_test else MOST_GUIDED)
         if self._guided or not (
             is_drawn or len(search.configs) % HYPERCUBE == 0

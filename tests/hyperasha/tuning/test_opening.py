@@ -114,7 +114,7 @@ def test_retraining_may_be_added_to_a_finished_search(tmp_path):
     [
         ({"mode": "max"}, "mode was 'min' and is now 'max'"),
         ({"max_resource": 27}, "max_resource was 9 and is now 27"),
-        ({"space": {"x": ha.Float(0, 2)}}, r"space\.x\.high was 1\.0 and is now 2\.0"),
+        ({"space": {"x": ha.Float(0, 0.5)}}, r"space\.x\.high was 1\.0 and is now 0\.5"),
         ({"space": LINE | {"y": [1]}}, r"space\.y is new"),
         ({"space": {"y": [1]}}, r"space\.x is missing"),
         ({"space": ha.Space(LINE, constraint=bool)}, "constraint was False and is now True"),

@@ -355,7 +355,7 @@ def test_trimming_stops_the_paused_trials_that_are_furthest_from_promotion():
         ({"n_trials": 0}, "n_trials must be a whole number of at least 1, got 0"),
         ({"n_trials": 2.5}, "n_trials must be .* got 2.5"),
         ({"n_trials": True}, "n_trials must be .* got True"),
-        ({"timeout": "1h"}, "timeout must be .* got '1h'"),
+        ({"timeout": "soon"}, "timeout must be .* got 'soon'"),
         ({"schedule": "asha"}, "schedule must be a Schedule.* got 'asha'"),
         ({"score": "last"}, "score must be .* got 'last'"),
         ({"score": ha.Last}, "score must be Last"),
