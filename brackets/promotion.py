@@ -8,17 +8,19 @@ from brackets.ladder import quota
 from brackets.rung import Rung
 from brackets.trials import Verdict
 
+_PROMOTED, _PAUSED, _STOPPED = Verdict.PROMOTED, Verdict.PAUSED, Verdict.STOPPED
+
 
 def stop_rule(rung: Rung, key: float) -> Verdict:
     """An arriving trial that can't resume goes on while the rung is thin, or if it is among the best."""
     if len(rung.entries) + 1 < rung.min_size:
         return Verdict.UNOPPOSED
-    return Verdict.PROMOTED if rung.would_lead(key) or rung.has_place_for_tie(key) else Verdict.STOPPED
+    return _PROMOTED if rung.would_lead(key) or rung.has_place_for_tie(key) else _STOPPED
 
 
 def pause_rule(rung: Rung, key: float) -> Verdict:
     """An arriving trial that can resume goes on only if it is among the best floor(n / eta)."""
-    return Verdict.PROMOTED if rung.would_lead(key) and rung.places(len(rung.entries) + 1) else Verdict.PAUSED
+    return _PROMOTED if rung.would_lead(key) and rung.places(len(rung.entries) + 1) else _PAUSED
 
 
 def is_promotable(rung: Rung, trial: int) -> bool:

@@ -10,6 +10,7 @@ from brackets.trials import HALTING, Verdict
 
 # (key, arrival, trial). A lower key is better, and the earlier report wins a tie.
 Entry = tuple[float, int, int]
+_EXEMPT = Verdict.EXEMPT
 
 
 class Rung:
@@ -52,7 +53,7 @@ class Rung:
             self._places_for_newcomer = self.places(arrival + 2) or 1
             if loss > self.worst:
                 self.worst = loss
-            self._exempt += verdict is Verdict.EXEMPT
+            self._exempt += verdict is _EXEMPT
         if verdict in HALTING:
             self._halted.add(trial)
         else:

@@ -152,8 +152,10 @@ class Forecast(TailMean):
     """
 
     def with_trend(self, curve: Curve, sign: int, max_resource: float) -> tuple[float, float]:
-        score, noisiness = _smoothed(curve)
         resources, values = curve.resources, curve.values
+        if len(values) == 1:  # the commonest case, at the first rung
+            return values[0], 0
+        score, noisiness = _smoothed(curve)
         count, left = len(values) - (not resources[0]), max_resource / resources[-1]
         if count < 2 or reached(resources[-1], max_resource):
             return score, 0

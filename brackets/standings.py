@@ -22,6 +22,7 @@ from brackets.trials import (
 )
 
 Rule = Callable[[Rung, float], Verdict]  # the verdict on a key
+_CONTROL, _UNOPPOSED = Verdict.CONTROL, Verdict.UNOPPOSED
 
 
 class Standings:
@@ -154,9 +155,9 @@ class Standings:
         rung.note(trial, key, verdict, basis)
         if resource - level > self.overshoot and level in ladder.rungs:
             self.overshoot = resource - level
-        if verdict is Verdict.CONTROL:
+        if verdict is _CONTROL:
             self.controls.add(trial)
-        if verdict is Verdict.UNOPPOSED:
+        if verdict is _UNOPPOSED:
             self.unopposed.setdefault(trial, []).append(rung)
         elif trial in self.unopposed:
             thin = [other for other in self.unopposed.pop(trial) if other is not rung]

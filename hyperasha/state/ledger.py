@@ -59,7 +59,7 @@ class Ledger:
             self._peak_workers = len(self.on_worker)
 
     def leave_worker(self, run: Run) -> None:
-        if self.on_worker.pop(run.id, None):
+        if self.on_worker.pop(run.id, None) is not None:
             self.busy += self.time - run.times[-1]
             run.times += (self.time,)
             run.used_after = self.used

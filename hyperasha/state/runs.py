@@ -78,7 +78,7 @@ class Run(Struct, eq=False, gc=False):
 
     def curve_with(self, resource: float, value: float | list[float]) -> Curve:
         """Its reports and one more, which replaces the latest if it has the same resource."""
-        resources, values, samples = list(self.resources), list(self.values), dict(self.samples)
+        resources, values, samples = [*self.resources], [*self.values], {**self.samples}
         if values and resource == self.resource:
             values.pop()
             samples.pop(len(values), None)

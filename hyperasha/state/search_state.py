@@ -266,7 +266,7 @@ class SearchState:
             run.values.pop()
             run.samples.pop(len(run.values), None)
             run.durations[-1] += event.seconds
-        if isinstance(value, list):
+        if type(value) is list:
             run.samples[len(run.values)] = array("d", value)
             value = mean(value)
         run.values.append(value)
@@ -305,7 +305,7 @@ class SearchState:
                 run.start = outcome.start
             elif run.is_trial:
                 self.observations.unread.append(Observation(run.id, run.resource, None))
-            if run.phase is Phase.RETRAIN and run.whole is None and self.retraining:
+            if self.retraining and run.phase is Phase.RETRAIN and run.whole is None:
                 self.retraining.note_end(run, self.runs[run.trial], self.trials)
         if self.parts is None:
             return [run]

@@ -26,7 +26,7 @@ class _Event(Struct, tag_field="event", omit_defaults=True):
     pass
 
 
-class Outcome(Struct, omit_defaults=True):
+class Outcome(Struct, omit_defaults=True, gc=False):
     """Where a decision leaves a run."""
 
     run: Index
@@ -135,7 +135,7 @@ class PartStarted(_Event, tag="part"):
     time: float
 
 
-class Reported(_Event, tag="report"):
+class Reported(_Event, tag="report", gc=False):
     """A report, with its outcome if it was judged. One at the resource of the run's latest report replaces that."""
 
     run: Index

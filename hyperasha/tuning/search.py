@@ -301,6 +301,9 @@ class SearchPhase:
     # What a report does
 
     def is_due(self, run: Run, resource: float) -> bool:
+        standings = self.manager.standings  # most reports are settled without a further call
+        if resource < standings.due[run.id] and run.id not in standings.unopposed:
+            return resource >= self._cap
         return self.manager.is_due(run.id, resource) or resource >= self._cap
 
     def judge(self, run: Run, report: Scored, now: float) -> Outcome:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from math import floor
 from pathlib import Path
 from typing import Any, Self
 
@@ -51,7 +50,7 @@ REQUEST_INTERVAL = 0.25  # seconds between two looks for requests
 NOTABLE_DELAY = 0.05  # seconds
 TICKS = 1e4  # per second
 
-_CONTINUE = Decision.CONTINUE
+_CONTINUE, _SEARCH = Decision.CONTINUE, Phase.SEARCH
 _WORK = (events.TrialStarted, events.RunStarted, events.PartStarted, events.Resumed, events.Reopened)
 _DECISIONS = {
     RUNNING: Decision.CONTINUE,
@@ -275,7 +274,9 @@ class Tuner:
         """
         # The driver passes `_judge=False` for a report that only goes on the curve: the last one, after which the
         # objective has more to do, and one that replaces the report before it.
-        if (run := self._live(job)) is None:
+        run = self._ledger.on_worker.get(job.trial) if type(job) is Job else None
+        if run is None or run.attempt != job.attempt or run.seed != job.seed:
+            self._live(job)  # raises for what is no job of ours
             decision = _DECISIONS[self._state.runs[job.trial].status]
             return Decision.PAUSE if decision is _CONTINUE else decision
         # Nearly every report is a finite float at a higher resource, so each check begins with a test for that.
@@ -294,9 +295,9 @@ class Tuner:
             return self._tell_not_finite(run, resource, value)
         if not self._state.ladders_settled and resource:
             self._set_ladders(resource, resumable)
-        ticks, phase = floor((self._clock() - self._epoch) * TICKS + 0.5), self._phases[run.phase]  # as in `_rounded`
-        now = ticks / TICKS
-        event = Reported(run.id, resource, value, (ticks - floor(run.clock * TICKS + 0.5)) / TICKS, now, metrics)
+        now = ((self._clock() - self._epoch) * TICKS + 0.5) // 1 / TICKS  # as in `_rounded`, without its calls
+        event = Reported(run.id, resource, value, ((now - run.clock) * TICKS + 0.5) // 1 / TICKS, now, metrics)
+        phase = self._phases[run.phase]
         if metrics and self._is_hopeless(run, resource, metrics):
             event.outcome = self._infeasible(run, self._score(run, run.curve_with(resource, value)))
             self._record(event)
@@ -427,7 +428,7 @@ class Tuner:
 
     def _scorer(self, run: Run) -> Score:
         score = self._state.score or Last()
-        return Final() if run.phase is not Phase.SEARCH and type(score) is Forecast else score
+        return Final() if run.phase is not _SEARCH and type(score) is Forecast else score
 
     def _completion(self, run: Run, resource: float, score: float) -> Outcome:
         if not math.isfinite(score):
@@ -519,7 +520,7 @@ class Tuner:
 
 def _rounded(seconds: float) -> float:
     """Short enough for the journal. `round` takes several times as long."""
-    return floor(seconds * TICKS + 0.5) / TICKS
+    return (seconds * TICKS + 0.5) // 1 / TICKS
 
 
 def _unusable(run: Run, score: float) -> Outcome:
