@@ -2,16 +2,16 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 
 import numpy as np
 
-from hyperasha.models.gaussian_process import GaussianProcess, Posterior
+from hyperasha.models.gaussian_process import GaussianProcess
 from hyperasha.models.linear import Array
 from hyperasha.samplers.base import SearchView
+from hyperasha.samplers.choice import candidates_near, choose, neighbours
 from hyperasha.samplers.costs import TOO_SLOW, Costs
 from hyperasha.samplers.earlier import EarlierSearch, Guide
 from hyperasha.samplers.feasibility import Feasibility
@@ -25,9 +25,6 @@ RANDOM_SHARE = 0.2
 PATIENT_RANDOM_SHARE = 0.1  # less, since the first of those are all random anyway
 HYPERCUBE = 8  # random trials are drawn this many at a time
 FEWEST_SCORES = 11  # at or past a bracket's grace period, before the model proposes for that bracket
-OPTIMISM = 4.5  # the mean number of standard deviations in the confidence bound; each proposal draws its own
-OPTIMISM_PER_TRUST = 0.55  # in logs. Where the first rung can be trusted, a poor proposal costs little.
-CANDIDATES = 120  # of each kind: anywhere, near the best trials, and near the best candidates
 # One new score changes little in a large search, so proposals come in batches: one more for this many trials seen.
 TRIALS_PER_PROPOSAL = 15
 LARGEST_BATCH = 16
@@ -94,13 +91,14 @@ class ModelSampler:
 
     def _penalties(self, points: Array, search: SearchView, least_room: float) -> Array:
         """What to take from each point's merit for its cost, and for being outside the bounds."""
-        penalties = np.zeros(len(points))
+        penalties = self._outside(points, least_room)
         if self._costs and search.time:
             penalties += self._costs.penalties(self._model_for(search)[0].of(points), search.time)
-        if self._feasibility:
-            lacking = least_room - self._feasibility.room(points)
-            penalties += np.where(lacking > 0, TOO_SLOW * (2 + lacking), 0)
         return penalties
+
+    def _outside(self, points: Array, least_room: float) -> Array:
+        lacking = least_room - self._feasibility.room(points) if self._feasibility else np.zeros(len(points))
+        return np.where(lacking > 0, TOO_SLOW * (2 + lacking), 0.0)
 
     def _follow_earlier(self, search: SearchView) -> Config | None:
         """Now and then: where the earlier searches, as far as they are believed, and this one together expect most."""
@@ -109,9 +107,8 @@ class ModelSampler:
         # Only trials that the earlier searches expect little of can show them wrong, and impatient ones are cheap.
         is_test = not guide.is_tested and search.grace_period <= self._training_set.lowest_rung < math.inf
         is_drawn = search.rng.random() < min(GUIDED_SHARE * guide.belief, UNTESTED_GUIDED if is_test else MOST_GUIDED)
-        if self._guided or not (
-            is_drawn or len(search.configs) % HYPERCUBE == 0
-        ):  # a belief that is lost may yet return
+        is_due = len(search.configs) % HYPERCUBE == 0  # a belief that is lost may yet return
+        if self._guided or not (is_drawn or is_due):
             return self._guided.popleft() if self._guided and is_drawn else None
         points, depths, merit, _ = self._known(search)
         if len(points):
@@ -131,9 +128,9 @@ class ModelSampler:
 
         leaders = np.vstack([guide.leaders(search.rng), points])
         leaders = leaders[np.argsort(-merit_of(leaders), kind="stable")]
-        candidates = np.vstack([leaders, _neighbours(leaders[:10], process.lengths, search.rng)])
+        candidates = np.vstack([leaders, neighbours(leaders[:10], process.lengths, search.rng)])
         bonus = guide.merit(candidates) - self._penalties(candidates, search, 0)
-        self._guided += _choose(self._batch_size(), candidates, posterior, features, search, bonus, GUIDED_OPTIMISM)
+        self._guided += choose(self._batch_size(), candidates, posterior, features, search, bonus, GUIDED_OPTIMISM)
         return self._guided.popleft() if self._guided else None
 
     def _propose(self, search: SearchView) -> list[Config]:
@@ -148,16 +145,11 @@ class ModelSampler:
         posterior = process.posterior(*self._with_running(known, depths[used], search), standardised(merit[used]))
         # The best trials lie on the boundary, so the room that is asked for varies around none.
         least_room = search.rng.uniform(-DOUBT, DOUBT) if self._feasibility else 0
-        outside = (
-            partial(self._penalties, search=replace(search, time=None), least_room=least_room)
-            if self._feasibility
-            else None
-        )
-        merits = posterior.predict(known)[0] - (outside(points[used]) if outside else 0)
-        leaders = points[used][np.argsort(-merits, kind="stable")[:5]]
-        candidates = _candidates(leaders, posterior, features, process.lengths, search, outside)
+        outside = partial(self._outside, least_room=least_room)
+        leaders = points[used][np.argsort(outside(points[used]) - posterior.predict(known)[0], kind="stable")[:5]]
+        candidates = candidates_near(leaders, posterior, features, process.lengths, search, outside)
         bonus = -self._penalties(candidates, search, least_room)
-        return _choose(self._batch_size(used.mean()), candidates, posterior, features, search, bonus)
+        return choose(self._batch_size(used.mean()), candidates, posterior, features, search, bonus)
 
     def _model_for(self, search: SearchView) -> tuple[Features, GaussianProcess]:
         if self._model is None:
@@ -187,66 +179,3 @@ class ModelSampler:
 
     def _batch_size(self, share: float = 1) -> int:
         return min(1 + int(share * self._training_set.seen) // TRIALS_PER_PROPOSAL, LARGEST_BATCH)
-
-
-def _optimism(search: SearchView) -> float:
-    return OPTIMISM * math.exp(OPTIMISM_PER_TRUST * search.trust[min(search.trust)]) if search.trust else OPTIMISM
-
-
-def _candidates(
-    leaders: Array,
-    posterior: Posterior,
-    features: Features,
-    lengths: Array,
-    search: SearchView,
-    penalties: Callable[[Array], Array] | None,
-) -> Array:
-    """Points among which to choose: random ones, those near the leaders, and those near the best of both."""
-    rng = search.rng
-    first = np.vstack([rng.random((CANDIDATES, leaders.shape[1])), _neighbours(leaders, lengths, rng)])
-    means, variances, _ = posterior.predict(features.of(first))
-    best = first[
-        np.argsort(
-            -_bounds(means - (penalties(first) if penalties else 0), variances, _optimism(search)), kind="stable"
-        )[:10]
-    ]
-    return np.vstack([first, _neighbours(best, lengths, rng)])
-
-
-def _neighbours(centres: Array, lengths: Array, rng: np.random.Generator) -> Array:
-    """Half take a small step in every parameter, and half draw a few parameters afresh. Both reach the edges."""
-    shape = (CANDIDATES, centres.shape[1])
-    starts = centres[rng.integers(len(centres), size=CANDIDATES)]
-    stepped = starts + rng.normal(size=shape) * np.minimum(lengths, 1) * rng.uniform(0.1, 0.6, (CANDIDATES, 1))
-    redrawn = np.where(rng.random(shape) < max(1.5 / shape[1], 0.15), rng.uniform(-0.15, 1.15, shape), starts)
-    return np.asarray(np.clip(np.where(rng.random((CANDIDATES, 1)) < 0.5, stepped, redrawn), 0, 1))
-
-
-def _choose(
-    count: int,
-    candidates: Array,
-    posterior: Posterior,
-    features: Features,
-    search: SearchView,
-    bonus: Array,
-    daring: float = 1,
-) -> list[Config]:
-    """The candidates with the best bounds. Each choice narrows the bounds around it, which spreads the batch."""
-    rows = features.of(candidates)
-    means, variances, loadings = posterior.predict(rows)
-    means = means + bonus
-    chosen: list[Config] = []
-    for optimism in search.rng.exponential(daring * _optimism(search), count).tolist():
-        for index in np.argsort(-_bounds(means, variances, optimism), kind="stable").tolist():
-            if means[index] == -np.inf:
-                return chosen
-            means[index] = -np.inf
-            if search.is_new(config := features.config(candidates[index])):
-                chosen.append(config)
-                variances, loadings = posterior.narrow(rows, variances, loadings, index)
-                break
-    return chosen
-
-
-def _bounds(means: Array, variances: Array, optimism: float) -> Array:
-    return np.asarray(means + optimism * np.sqrt(np.maximum(variances, 0)))

@@ -12,9 +12,8 @@ from typing import Any, Self
 import numpy as np
 
 from brackets import Across, Decision, Last, Retrain, Schedule, Stop, Verdict
-from brackets.checks import hint, one_of, seconds
+from brackets.checks import one_of, seconds
 from brackets.ladder import REACH, reached
-from brackets.race import MOST_FINALISTS
 from brackets.scores import Curve, Final, Forecast, Score, as_score, mean
 from brackets.trials import COMPLETED, FAILED, INFEASIBLE, PAUSED, RUNNING, STOPPED, Scored, rejudged
 from brackets.values import is_finite, is_missing, plain, plain_resource
@@ -32,8 +31,8 @@ from hyperasha.storage.codec import detached, valid_unicode
 from hyperasha.storage.events import Decided, Event, Outcome, Reported
 from hyperasha.storage.fingerprints import fingerprint
 from hyperasha.storage.journal import collector_paused
-from hyperasha.trial import UsageError, returned_score
-from hyperasha.tuning import opening
+from hyperasha.trial import returned_score
+from hyperasha.tuning import endings, opening, retention
 from hyperasha.tuning.across import AcrossPhase
 from hyperasha.tuning.callbacks import Callback, Callbacks, checked_callbacks
 from hyperasha.tuning.failure_limit import FailureLimit
@@ -45,7 +44,6 @@ from hyperasha.tuning.retraining import RetrainingPhase
 from hyperasha.tuning.search import SearchPhase
 from hyperasha.tuning.warm_start import earlier_searches
 
-KEPT_LEADERS = 10
 REQUEST_INTERVAL = 0.25  # seconds between two looks for requests
 NOTABLE_DELAY = 0.05  # seconds
 TICKS = 1e4  # per second
@@ -298,22 +296,18 @@ class Tuner:
         now = ((self._clock() - self._epoch) * TICKS + 0.5) // 1 / TICKS  # as in `_rounded`, without its calls
         event = Reported(run.id, resource, value, ((now - run.clock) * TICKS + 0.5) // 1 / TICKS, now, metrics)
         phase = self._phases[run.phase]
-        if metrics and self._is_hopeless(run, resource, metrics):
-            event.outcome = self._infeasible(run, self._score(run, run.curve_with(resource, value)))
-            self._record(event)
-            return Decision.STOP
-        if not (phase.is_due(run, resource) and resource and _judge):
+        is_out = metrics and endings.is_hopeless(self._state, run, resource, metrics)
+        if not (is_out or (phase.is_due(run, resource) and resource and _judge)):
             self._recorder.record(event)
             return _CONTINUE
-        score, trend = self._scorer(run).with_trend(
-            run.curve_with(resource, value), self._state.sign, self.max_resource
-        )
-        report = Scored(resource, score, ranking.key_of(self._state, score), bool(resumable), trend)
-        if not math.isfinite(score):
-            event.outcome = _unusable(run, score)
-        elif self._state.bounds and reached(resource, self.max_resource) and self._ends_outside(run, metrics or {}):
-            event.outcome = self._infeasible(run, score)
+        state = self._state
+        score, trend = self._scorer(run).with_trend(run.curve_with(resource, value), state.sign, self.max_resource)
+        if state.bounds and reached(resource, self.max_resource):
+            is_out = endings.ends_outside(self._recorder, run, metrics or {})
+        if is_out or not math.isfinite(score):
+            event.outcome = endings.ruled_out(state, run, score)
         else:
+            report = Scored(resource, score, ranking.key_of(state, score), bool(resumable), trend)
             event.outcome = phase.judge(run, report, now)
         self._record(event)
         return _DECISIONS[run.status]
@@ -431,36 +425,9 @@ class Tuner:
         return Final() if run.phase is not _SEARCH and type(score) is Forecast else score
 
     def _completion(self, run: Run, resource: float, score: float) -> Outcome:
-        if not math.isfinite(score):
-            return _unusable(run, score)
-        if self._ends_outside(run, {}):
-            return self._infeasible(run, score)
+        if not math.isfinite(score) or endings.ends_outside(self._recorder, run, {}):
+            return endings.ruled_out(self._state, run, score)
         return self._phases[run.phase].complete(run, Scored(resource, score, ranking.key_of(self._state, score)))
-
-    def _is_hopeless(self, run: Run, resource: float, metrics: Mapping[str, Any]) -> bool:
-        bounds, is_on_its_way = self._state.bounds, resource and not reached(resource, self.max_resource)
-        return bool(bounds and is_on_its_way and run.phase is Phase.SEARCH and bounds.is_hopeless(metrics))
-
-    def _ends_outside(self, run: Run, newest: Mapping[str, Any]) -> bool:
-        """Whether a run that ends now is infeasible. Test runs all count, or the estimate would have a bias."""
-        bounds = self._state.bounds
-        if bounds is None or run.phase is Phase.TEST:
-            return False
-        if run.values and (missing := bounds.missing(run, newest)):
-            reported = [name for metrics in (*run.metrics.values(), newest) for name in metrics]
-            error = UsageError(
-                f"require has a bound on {missing[0]!r}, but trial {run.id} ended without a number for it"
-                f"{hint(missing[0], reported) or f'; pass it as trial.report(resource, value, {missing[0]}=...)'}"
-            )
-            self._record(events.Misused(run.id if run.whole is None else run.whole, spoilt=False))
-            raise error
-        return not bounds.are_met(run, newest)
-
-    def _infeasible(self, run: Run, score: float) -> Outcome:
-        known = math.isfinite(score)
-        return Outcome(
-            run.id, INFEASIBLE, score if known else None, ranking.key_of(self._state, score) if known else None
-        )
 
     def _fail(self, run: Run, failure: Failure, trained_to: float = 0) -> None:
         trained_to = max(trained_to, self._unmeasured.pop(run.id, 0))
@@ -475,15 +442,7 @@ class Tuner:
 
     def unwanted(self, saved: Collection[int]) -> set[int]:
         """Of the runs that have checkpoints, those that will not resume, and that no result points to."""
-        state, retrain = self._state, self._ledger.limits.retrain
-        runs = [run for run in state.runs_among(saved) if run.phase is Phase.SEARCH]
-        trials = state.runs_among({run.trial for run in runs})
-        leaders = ranking.ranked(state, trials, max(KEPT_LEADERS, (retrain.top or MOST_FINALISTS) if retrain else 0))
-        wanted = state.shortlisted | state.excused | {run.id for run in (*leaders, *self._failure_limit.suspects())}
-        # On new scales, any completed trial may turn out to be the best.
-        live = (RUNNING, PAUSED, COMPLETED) if state.parts and state.parts.are_learned else (RUNNING, PAUSED)
-        wanted |= {trial.id for trial in trials if trial.status in live}
-        return {run.id for run in runs if run.trial not in wanted and run.status is not RUNNING}
+        return retention.unwanted(self._state, saved, self._failure_limit.suspects())
 
     # Looking
 
@@ -521,7 +480,3 @@ class Tuner:
 def _rounded(seconds: float) -> float:
     """Short enough for the journal. `round` takes several times as long."""
     return (seconds * TICKS + 0.5) // 1 / TICKS
-
-
-def _unusable(run: Run, score: float) -> Outcome:
-    return Outcome(run.id, FAILED, failure=Failure(FailureKind.NON_FINITE, f"its score is {score}"))
