@@ -17,6 +17,7 @@ from hyperasha.samplers.earlier import EarlierSearch, rung_prior
 from hyperasha.samplers.source import ConfigSource, checked_configs
 from hyperasha.space import Config
 from hyperasha.state.bounds import latest
+from hyperasha.state.parts import Parts
 from hyperasha.state.ranking import key_at, ranked
 from hyperasha.state.runs import Run
 from hyperasha.state.search_state import SearchState
@@ -166,24 +167,28 @@ class SearchPhase:
             return _UNLIMITED[new_trials]
         in_time = partial(self._has_time, now) if limits.timeout else None
         limit, settled = self._reserve.search_budget(), ledger.settled[Phase.SEARCH]
-        step = ledger.longest_step
-        if state.parts:  # the brackets count in the levels of stages
-            runs, targets = state.price, self.manager.standings.targets
-            promised = sum(min(state.runs[trial].used, target * runs) for trial, target in targets.items())
-            used = settled + sum(
-                run.resource for run in (ledger.on_worker | state.interrupted).values() if not run.parts
-            )
-            # The brackets never see a part's first report land far past its stage, so keep that much for the winner.
-            overshoot = (state.first_report - state.parts.resources[0]) * ledger.workers
-            if overshoot > 0 and not self.manager.standings.has_winner:
-                new_trials &= limit - used - overshoot >= runs * self._max_resource or not (
-                    targets or state.statuses[PAUSED]
-                )
-            limit, settled, step = limit / runs, (used - promised) / runs, step / runs
         if closing and self._schedule.promotion == "sync":  # a round can't be fitted into idle time
             closing = new_trials = False
         spare = partial(self._reserve.fits_spare_time, now) if closing else None
-        return Budget(limit, settled, ledger.workers, step, new_trials, in_time, spare)
+        budget = Budget(limit, settled, ledger.workers, ledger.longest_step, new_trials, in_time, spare)
+        return self._in_levels(budget, state.parts) if state.parts else budget
+
+    def _in_levels(self, budget: Budget, parts: Parts) -> Budget:
+        """Under `across` the brackets count in the levels of stages, and never see a report land past its resource."""
+        state, standings, price = self._state, self.manager.standings, self._state.price
+        running = (state.ledger.on_worker | state.interrupted).values()
+        used = budget.settled + sum(run.resource for run in running if run.parts is None)
+        promised = sum(min(state.runs[trial].used, target * price) for trial, target in standings.targets.items())
+        limit, new_trials, workers = budget.limit, budget.new_trials, budget.workers
+        if not standings.has_winner:
+            # Keep enough for the winner, whose every run may overdraw by one report as a single run may.
+            overshoot = (state.first_report - parts.resources[0]) * workers
+            if overshoot > 0 and (standings.targets or state.statuses[PAUSED]):
+                new_trials &= limit - used - overshoot >= price * self._max_resource
+            if not reached(self._max_resource, self._reserve.price):
+                workers += state.across.runs
+        limit, settled, step = limit / price, (used - promised) / price, budget.longest_step / price
+        return Budget(limit, settled, workers, step, new_trials, budget.finishes_in_time, budget.fits_spare_time)
 
     def _has_time(self, now: float, trial: int) -> bool:
         """A leader may run into the time kept for retraining. A trial that only fills idle time may not."""

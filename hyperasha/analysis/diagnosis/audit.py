@@ -132,5 +132,6 @@ def _limits(facts: Facts) -> Iterator[str]:
         # Jobs that are asked for in one tick of the clock look like one worker's, unless they are counted apart.
         together = max(Counter(stretch.start for stretch in facts.stretches).values())
         workers = together + max(stretch.worker for stretch in facts.stretches)
+        workers += result.across.runs if result.across else 0  # and so can each run of the winner
         if not reached(budget + step * workers * len(result.sessions), used):
             yield f"{used:.12g} was used of budget={budget:.12g}, which is more than one report per worker too much"

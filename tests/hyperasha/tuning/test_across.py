@@ -300,3 +300,10 @@ def test_on_learned_scales_every_completed_trial_keeps_its_models_and_runs_do_no
     completed = [trial for trial in result.trials if trial.status == "completed"]
     assert len(completed) > 10 and all(part.checkpoint for trial in completed for part in trial.parts)
     assert main(["compare", str(tmp_path), str(tmp_path)]) == 2 and "the same normalize" in capsys.readouterr().err
+
+
+def test_a_budget_of_just_one_winner_completes_it_although_its_reports_land_past_the_end():
+    tuner = tuner_for(ha.Across(list(CENTRES), seeds=3), budget=9 * STEPS)
+    result = ha.simulate(tuner, lambda job: curve(job)[:5], steps=[2, 4, 6, 8, 10], workers=1).result
+    assert (result.best.status, result.used) == ("completed", 90)
+    assert "audit_passed" in [finding.code for finding in result.diagnose()]
