@@ -177,13 +177,15 @@ PEERS: dict[str, Callable[[Task, int], Peer]] = {
 }
 
 
-def run_peer(name: str, task: Task, repeat: int, budgets: Collection[int], workers: int) -> dict[int, float]:
+def run_peer(
+    name: str | Callable[[Task, int], Peer], task: Task, repeat: int, budgets: Collection[int], workers: int
+) -> dict[int, float]:
     """Return a peer's regret at each budget, in full trainings.
 
     A peer is not told its budget, so one search gives them all. Its pick is the best value at the highest
     resource reached.
     """
-    peer, runs = PEERS[name](task, task.seed(repeat)), task.start(repeat)
+    peer, runs = (name if callable(name) else PEERS[name])(task, task.seed(repeat)), task.start(repeat)
     sign = 1 if task.mode == "min" else -1
     running: dict[int, tuple[Any, Config, Any]] = {}
     stopped: dict[str, Any] = {}  # for SMAC: the rest of each curve, so that it resumes a configuration for free
