@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from brackets import Judgment, Retrain, Status, Stop
-from brackets.checks import positive, seconds, whole
+from brackets.checks import positive, whole
 
 
 class Phase(StrEnum):
@@ -51,9 +51,9 @@ class Limits:
     stop: Stop | None = None
 
     def __post_init__(self) -> None:
-        for name, check in ("budget", positive), ("timeout", seconds):
+        for name in ("budget", "timeout"):
             if getattr(self, name) is not None:
-                object.__setattr__(self, name, check(name, getattr(self, name)))
+                object.__setattr__(self, name, positive(name, getattr(self, name)))
         if not isinstance(self.stop, Stop | None):
             raise TypeError(f"stop must be a Stop(target=..., patience=...) or None, got {self.stop!r}")
         if self.n_trials is not None:

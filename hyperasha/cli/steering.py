@@ -1,6 +1,7 @@
 """The subcommands that steer a running search: `add` and `stop`."""
 
 import json
+import re
 import time
 from argparse import Namespace
 from typing import Any
@@ -11,7 +12,7 @@ from hyperasha.analysis.text import config_text, value_text
 from hyperasha.api import load
 from hyperasha.cli.console import show, show_json
 from hyperasha.space import Space
-from hyperasha.space.parameters import Choice, Float, Int
+from hyperasha.space.parameters import Choice, Float, Int, Parameter
 from hyperasha.storage import journal, requests
 from hyperasha.storage.codec import Codec
 from hyperasha.storage.events import Steered
@@ -36,17 +37,16 @@ def _value(name: str, text: str, described: dict[str, Any]) -> Any:
         value = json.loads(text.lower() if text in ("True", "False") else "null" if text == "None" else text)
     except ValueError:
         value = text
+    if named := [option for option in described.get("options", ()) if value_text(option) == text]:
+        return named[0]
     if "options" in described:
-        named = [option for option in described["options"] if value_text(option) == text]
-        return (
-            named[0]
-            if named
-            else Space({name: Choice(described["options"])}).checked({name: value}, "the request")[name]
-        )
-    if kind := {"float": Float, "int": Int}.get(described.get("kind", "")):
-        value = float(text) if isinstance(value, str) and text.lstrip("+-")[:1] == "." else value
-        return Space({name: kind(described["low"], described["high"])}).checked({name: value}, "the request")[name]
-    return value
+        param: Parameter = Choice(described["options"])
+    elif "low" in described:
+        param = (Int if described["kind"] == "int" else Float)(described["low"], described["high"])
+        value = float(text) if re.fullmatch(r"[+-]?\.\d+", text) else value  # JSON wants a digit before the point
+    else:
+        return value
+    return Space({name: param}).checked({name: value}, "the request")[name]
 
 
 def stop(args: Namespace) -> None:

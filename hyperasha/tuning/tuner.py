@@ -108,10 +108,8 @@ class Tuner:
         _objective: object = None,
     ) -> None:
         space = space if isinstance(space, Space) else Space(space)
-        limits, score = (
-            Limits(budget, n_trials, None if timeout is None else seconds("timeout", timeout), retrain, stop),
-            as_score(score),
-        )
+        limits = Limits(budget, n_trials, None if timeout is None else seconds("timeout", timeout), retrain, stop)
+        score = as_score(score)
         listeners = checked_callbacks(callbacks)
         given = checked_configs(configs, space)
         codec = definition.codec_for(space, given)

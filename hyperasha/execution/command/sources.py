@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hyperasha.execution.command.arguments import CommandLine
 from hyperasha.storage.fingerprints import SHELL_SUFFIXES, file_fingerprint
+from hyperasha.storage.fingerprints.inputs import may_name_file
 
 _LARGEST = 2**24  # bytes
 _SCRIPT = {".py", ".r", ".jl", ".pl", ".rb", ".js", ".mjs", ".ts", ".lua", ".m", ".awk", ".java", ".jar", ".go"}
@@ -34,7 +35,7 @@ def other_files(line: CommandLine) -> list[str]:
     sources = _sources(line)
     texts = [*line.possible_words(), *line.env.values(), *(path.read_text(errors="replace") for path in sources)]
     words = (word.rstrip(",:") for text in texts for word in (text, *_WORD.findall(text)))
-    paths = (line.folder / os.path.expanduser(word) for word in dict.fromkeys(words) if 0 < len(word) < 500)
+    paths = (line.folder / os.path.expanduser(word) for word in dict.fromkeys(words) if may_name_file(word))
     return sorted(os.path.abspath(path) for path in paths if os.path.isfile(path) and path.resolve() not in sources)
 
 

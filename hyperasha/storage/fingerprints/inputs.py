@@ -14,9 +14,14 @@ _MOST_NAMES = 1000
 _MOST_FOLDERS = 20
 
 
+def may_name_file(text: str) -> bool:
+    """Whether a string could be a path, as opposed to prose or the bytes of a program."""
+    return 0 < len(text) < 500 and text.isprintable()
+
+
 def files_among(texts: Collection[str]) -> list[str]:
     """The existing files that these texts name, alone or within a folder that another one names."""
-    names = [os.path.expanduser(text) for text in texts if len(text) < 500 and "\n" not in text][:_MOST_NAMES]
+    names = [os.path.expanduser(text) for text in texts if may_name_file(text)][:_MOST_NAMES]
     folders = ["", *itertools.islice(filter(os.path.isdir, names), _MOST_FOLDERS)]
     files = [name for name in names if os.path.splitext(name)[1]]
     # An f-string such as f"{DATA}/train.h5" leaves the slash with the file's name.
