@@ -33,6 +33,7 @@ RECENT_TRIALS = 32  # those of them without a score are taken to be running, and
 DOUBT = 1.0  # in standard deviations: how far outside the bounds a random trial may be expected
 # After earlier searches, a share of the proposals follows them: this times the belief in them, up to a limit.
 GUIDED_SHARE, MOST_GUIDED, UNTESTED_GUIDED = 1.3, 0.95, 0.6
+GUIDED_TRIALS = 10  # after this many, the share fades: they crowd together, and the search must see the rest too
 LEADERS_FIRST = 8  # trials; at first the earlier leaders themselves are tried, and ever fewer of them later
 GUIDED_OPTIMISM = 0.05  # of the usual
 GUIDED_PRIOR_TRIALS = 15  # with this many scores, the search's own model counts half in a guided proposal
@@ -49,6 +50,7 @@ class ModelSampler:
         self._earlier = earlier
         self._guide: Guide | None = None
         self._feasibility: Feasibility | None = None
+        self._guided_count = 0
         self._guided: deque[Config] = deque()
         self._training_set = TrainingSet()
         self._points: dict[int, list[float]] = {}
@@ -64,11 +66,12 @@ class ModelSampler:
             self._feasibility = self._feasibility or Feasibility(self._model_for(search)[0])
             self._feasibility.learn(search)
         if self._earlier and (guided := self._follow_earlier(search)):
+            self._guided_count += 1
             return guided
         patient = search.grace_period > self._training_set.lowest_rung
         proposals = self._proposals[search.grace_period]
         random_share = PATIENT_RANDOM_SHARE if patient else RANDOM_SHARE
-        if self._training_set.seen >= RANDOM_START and search.rng.random() >= random_share:
+        if self._training_set.seen >= RANDOM_START + min(self._guided_count, GUIDED_TRIALS) and search.rng.random() >= random_share:
             if not proposals:
                 # With nothing to propose, a batch of random draws is cheaper than asking the model again each time.
                 proposals += self._propose(search) or [self._draw(search, patient) for _ in range(self._batch_size())]
@@ -106,7 +109,8 @@ class ModelSampler:
         guide = self._guide = self._guide or Guide(self._earlier, features)
         # Only trials that the earlier searches expect little of can show them wrong, and impatient ones are cheap.
         is_test = not guide.is_tested and search.grace_period <= self._training_set.lowest_rung < math.inf
-        is_drawn = search.rng.random() < min(GUIDED_SHARE * guide.belief, UNTESTED_GUIDED if is_test else MOST_GUIDED)
+        share = min(GUIDED_SHARE * guide.belief, UNTESTED_GUIDED if is_test else MOST_GUIDED)
+        is_drawn = search.rng.random() < share * min(1, (GUIDED_TRIALS / (self._guided_count + 1)) ** 2)
         is_due = len(search.configs) % HYPERCUBE == 0  # a belief that is lost may yet return
         if self._guided or not (is_drawn or is_due):
             return self._guided.popleft() if self._guided and is_drawn else None
