@@ -179,7 +179,8 @@ class Final(Score):
         level = (
             size for size in (len(values) // 2, len(values) // 4) if size >= FEWEST_LEVEL and _is_level(values[-size:])
         )
-        return (1 - noisiness) * values[-1] + noisiness * mean(values[-next(level, len(values) // 10 or 1) :])
+        last, tail = values[-1], mean(values[-next(level, len(values) // 10 or 1) :])
+        return last if tail == last else (1 - noisiness) * last + noisiness * tail  # ties at a cap must stay exact
 
 
 def _is_level(values: list[float]) -> bool:

@@ -84,9 +84,9 @@ def estimate(rows: Sequence[Row], kind: str, sign: int, spread: Spread, less: Se
 
     centre, (margin, more_seeds) = measure(lambda all_rows: all_rows), spread.margin(len(rows))
     low, high = centre - margin, centre + margin
-    if kind != "mean" and not more_seeds:
+    if kind != "mean" and len(rows) > FEWEST_DEGREES and not more_seeds:
         below, above = _bootstrap(measure, len(rows), len(rows[0]))
-        is_enough = len(rows) * len(rows[0]) >= FEWEST_TO_RESAMPLE and len(rows) > FEWEST_DEGREES and below < above
+        is_enough = len(rows) * len(rows[0]) >= FEWEST_TO_RESAMPLE and below < above
         low, high = (below, above) if is_enough else (min(low, below), max(high, above))
     if not more_seeds:
         low, high = min(centre, max(low, spread.bounds[0])), max(centre, min(high, spread.bounds[1]))

@@ -24,7 +24,8 @@ def by_task(result: Snapshot) -> Table:
 
 def _mean_and_spread(wholes: Sequence[TrialRecord], task: object) -> str:
     scores = completed_scores([part for whole in wholes for part in whole.parts if part.task == task])
-    spread = f" ± {number(float(f'{statistics.stdev(scores):.3g}'))}" if len(scores) > 1 else ""
+    shown = [float(f"{score:.12g}") for score in scores]  # without rounding errors
+    spread = f" ± {number(float(f'{statistics.stdev(shown):.3g}'))}" if len(scores) > 1 else ""
     return number(mean(scores)) + spread if scores else "-"
 
 

@@ -71,7 +71,10 @@ class ModelSampler:
         patient = search.grace_period > self._training_set.lowest_rung
         proposals = self._proposals[search.grace_period]
         random_share = PATIENT_RANDOM_SHARE if patient else RANDOM_SHARE
-        if self._training_set.seen >= RANDOM_START + min(self._guided_count, GUIDED_TRIALS) and search.rng.random() >= random_share:
+        if (
+            self._training_set.seen >= RANDOM_START + min(self._guided_count, GUIDED_TRIALS)
+            and search.rng.random() >= random_share
+        ):
             if not proposals:
                 # With nothing to propose, a batch of random draws is cheaper than asking the model again each time.
                 proposals += self._propose(search) or [self._draw(search, patient) for _ in range(self._batch_size())]

@@ -99,3 +99,8 @@ def test_the_final_score_of_a_noisy_rising_curve_lags_little(count):
     rng, steps = random.Random(0), range(1, count + 1)
     curves = (Curve(steps, [step / count + rng.gauss(0, 0.1) for step in steps], {}) for _ in range(300))
     assert statistics.mean(Final().of(reports, -1) for reports in curves) == pytest.approx(1, abs=0.1)
+
+
+def test_the_final_score_of_a_curve_that_ends_at_a_cap_is_exactly_the_cap():
+    for dip in range(300, 500):
+        assert Final().of(Curve(range(1, 10), [20, 90, 200, 400, 500, dip, 500, 500, 500.0], {}), -1) == 500
